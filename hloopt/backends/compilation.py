@@ -39,11 +39,10 @@ class Compilation:
         yield Output(stage, lambda: code.assembly, "s" if stage == "asm" else stage, symbols)
 
     def load(self, executor: Executor, seed: int) -> Executable:
+        """On a GPU. `cpu_loading` does without the text of the whole module."""
+        assert isinstance(executor, PtxExecutor)
         self.program.require_room(executor)
         self._reducers.load()
         symbols = {symbol for _, symbol in self.symbols}
-        if isinstance(executor, PtxExecutor):
-            addresses, code = executor.load_ptx(self.code.assembly, symbols)
-            return Executable(self.program, executor, addresses, code, seed)
-        library = self.code.load(symbols)
-        return Executable(self.program, executor, library.addresses, library, seed)
+        addresses, code = executor.load_ptx(self.code.assembly, symbols)
+        return Executable(self.program, executor, addresses, code, seed)

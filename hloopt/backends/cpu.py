@@ -45,8 +45,8 @@ class CpuCompiler(Compiler):
         return compilation.outputs("cpu")
 
     def _load(self, lowered: Module, seed: int) -> LoadedModule:
-        from hloopt.runtime import find_platform
+        from hloopt.backends.cpu_loading import load
 
         if self._target:
             raise UnsupportedError(f"cannot run code for the target {self._target}")
-        return self._compile(lowered).load(find_platform("cpu").executors[0], seed)
+        return load(lowered, seed)

@@ -10,6 +10,7 @@ from hloopt.analysis import bytes_accessed
 from hloopt.codegen.kernels import Kernels
 from hloopt.codegen.value import BOOL, I32, I64, POINTER, Value
 from hloopt.codegen.writer import Function, Variable
+from hloopt.ir import Instruction
 from hloopt.machine import host_cpu, time_of, work_of
 from hloopt.runtime.thunks import (
     ConditionalThunk,
@@ -34,6 +35,11 @@ def compile_loops(thunks: Sequence[Thunk], kernels: Kernels) -> None:
         else:
             for inner in thunk.nested.values():
                 compile_loops(inner, kernels)
+
+
+def is_inlined(op: Instruction) -> bool:
+    """Whether a compiled loop holds the code of its kernel, rather than a call."""
+    return bytes_accessed(op) <= _INLINED_BYTES
 
 
 def _is_native(thunk: Thunk) -> bool:
@@ -105,7 +111,7 @@ class _LoopWriter:
         for thunk in thunks:
             match thunk:
                 case KernelThunk(symbol=symbol, first_slot=slot):
-                    hint = " alwaysinline" * (bytes_accessed(thunk.op) <= _INLINED_BYTES)
+                    hint = " alwaysinline" * is_inlined(thunk.op)
                     function.statement(f"call void @{symbol}({self._slot(slot)}, i64 0){hint}")
                 case CopyThunk(first_slot=slot, places=[source, _]):
                     arguments = (

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import weakref
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -30,10 +32,27 @@ def host() -> tuple[str, str, str]:
     return binding.get_process_triple(), binding.get_host_cpu_name(), features
 
 
-@cache
-def _machine(triple: str, cpu: str, features: str, level: int = 2) -> Any:
+def _new_machine(triple: str, cpu: str, features: str, level: int = 2) -> Any:
     target = _binding().Target.from_triple(triple)
     return target.create_target_machine(cpu, features, opt=level, reloc="pic", codemodel="small")
+
+
+_machine = cache(_new_machine)
+"""For calls under llvmlite's lock."""
+_idle_machines: defaultdict[tuple[str, str, str], list[Any]] = defaultdict(list)
+"""For calls without it, each of which needs one to itself."""
+
+
+def _parse(definitions: str, machine: Any) -> Any:
+    binding = _binding()
+    module = binding.parse_assembly(_with_header(definitions, machine), binding.create_context())
+    module.verify()
+    return module
+
+
+def _with_header(definitions: str, machine: Any) -> str:
+    layout, triple = machine.target_data, machine.triple
+    return f'target datalayout = "{layout}"\ntarget triple = "{triple}"\n\n{definitions}'
 
 
 def set_options(*options: str) -> None:
@@ -86,16 +105,11 @@ class Code:
     def __init__(self, target: Target, definitions: str) -> None:
         self.target, self.definitions = target, definitions
         self._machine = _machine(target.triple, target.cpu, target.features)
-        self.source = (
-            f'target datalayout = "{self._machine.target_data}"\n'
-            f'target triple = "{target.triple}"\n\n{definitions}'
-        )
+        self.source = _with_header(definitions, self._machine)
 
     def _optimized(self) -> Any:
         # Code generation changes the module that it is given, so each use makes its own.
-        binding = _binding()
-        module = binding.parse_assembly(self.source, binding.create_context())
-        module.verify()
+        module = _parse(self.definitions, self._machine)
         self.target.optimize(module, self._machine)
         return module
 
@@ -107,37 +121,75 @@ class Code:
     def assembly(self) -> str:
         return str(self._machine.emit_assembly(self._optimized()))
 
-    def load(self, symbols: Iterable[str]) -> Library:
-        return Library(self._machine.emit_object(self._optimized()), list(symbols))
+
+class ObjectFile:
+    """Functions on their way to machine code. Several files may `compile` at once, on threads."""
+
+    def __init__(self, target: Target, definitions: str) -> None:
+        key = target.triple, target.cpu, target.features
+        self._idle = _idle_machines[key]
+        try:
+            self._machine = self._idle.pop()
+        except IndexError:
+            self._machine = _new_machine(*key)
+        self._module = _parse(definitions, self._machine)
+        target.optimize(self._module, self._machine)
+
+    def compile(self) -> None:
+        # llvmlite holds one lock around all calls. This one needs none, since no other thread has
+        # its context or its machine, so it calls the C function inside the wrapper.
+        emit = _binding().ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
+        self._error = _binding().ffi.OutputString()
+        self._buffer = emit(self._machine, self._module, 1, self._error)
+        self._idle.append(self._machine)
+
+    def take_bytes(self) -> bytes:
+        """The file, once it is compiled."""
+        lib = _binding().ffi.lib
+        self._module.close()
+        if not self._buffer:
+            raise UnsupportedError(f"LLVM cannot write code for this machine: {self._error}")
+        start, size = (
+            lib.LLVMPY_GetBufferStart(self._buffer),
+            lib.LLVMPY_GetBufferSize(self._buffer),
+        )
+        data = ctypes.string_at(start, size)
+        lib.LLVMPY_DisposeMemoryBuffer(self._buffer)
+        return data
 
 
 def load_for_host(definitions: str, symbol: str, *, optimize: bool) -> Library:
     """One function for this processor. Without `optimize` it is ready several times sooner."""
-    binding, machine = _binding(), _machine(*host(), 2 * optimize)
-    module = binding.parse_assembly(definitions, binding.create_context())
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    module.verify()
+    machine = _machine(*host(), 2 * optimize)
+    module = _parse(definitions, machine)
     if optimize:
         run_passes(module, machine, "sroa", "instruction_combine", "simplify_cfg")
-    return Library(machine.emit_object(module), [symbol])
+    library = Library()
+    library.link([machine.emit_object(module)], [symbol])
+    return library
 
 
 class Library:
     """Machine code linked into this process. Its `addresses` are valid for as long as it lives."""
 
-    def __init__(self, object_code: bytes, symbols: list[str]) -> None:
-        binding = _binding()
-        builder = binding.JITLibraryBuilder().add_object_img(object_code).add_current_process()
+    def __init__(self) -> None:
+        # A JIT keeps part of every library that it has linked, so each gets a JIT of its own.
+        self._jit = _binding().create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+        self.addresses: dict[str, int] = {}
+
+    def link(self, object_files: Iterable[bytes], symbols: Sequence[str]) -> None:
+        """Fill it, once. `symbols` are the functions whose addresses are wanted."""
+        builder = _binding().JITLibraryBuilder().add_current_process()
+        for file in object_files:
+            builder.add_object_img(file)
         for symbol in symbols:
             builder.export_symbol(symbol)
-        # A JIT keeps part of every library that it has linked, so each gets a JIT of its own.
-        jit = binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
         try:
-            tracker = builder.link(jit, "kernels")
+            tracker = builder.link(self._jit, "kernels")
         except RuntimeError as error:  # a missing symbol, on which a call would have crashed
             raise UnsupportedError(f"cannot link the kernels on this machine: {error}") from None
-        self.addresses: dict[str, int] = {symbol: tracker[symbol] for symbol in symbols}
-        weakref.finalize(self, _unload, tracker, jit).atexit = False
+        self.addresses = {symbol: tracker[symbol] for symbol in symbols}
+        weakref.finalize(self, _unload, tracker, self._jit).atexit = False
 
 
 def _unload(tracker: Any, jit: Any) -> None:

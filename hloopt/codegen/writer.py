@@ -8,13 +8,16 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 
 from hloopt.codegen.value import POINTER, Operand, Value, bits_of, spell, vector_of
 
 ALIGNMENT = 64
 _DEFINED = re.compile(r"^%?([\w.]+)(?: =|:$)", re.MULTILINE)
+_GLOBAL = re.compile(r"@([\w.]+)")
+_INLINED = re.compile(r"@([\w.]+)\(.*\) alwaysinline\n")
+_LINKAGE = re.compile("^define (internal )?")
 _WORD = re.compile(r"((?:(?<=%)|^)[\w.]+)", re.MULTILINE)
 
 
@@ -41,7 +44,7 @@ class Unit:
 
     def __init__(self) -> None:
         self.declarations: dict[str, str] = {}
-        self.definitions: list[str] = []
+        self.definitions: dict[str, str] = {}
         self._tables: dict[bytes, str] = {}
 
     def table(self, data: bytes) -> str:
@@ -49,13 +52,34 @@ class Unit:
         if (name := self._tables.get(data)) is None:
             name = self._tables[data] = f"@table.{len(self._tables)}"
             escaped = "\\" + data.hex("\\")
-            self.declarations[name] = (
+            self.declarations[name[1:]] = (
                 f'{name} = private constant [{len(data)} x i8] c"{escaped}", align {ALIGNMENT}'
             )
         return name
 
     def text(self) -> str:
-        return "\n\n".join(["\n".join(self.declarations.values()), *self.definitions]) + "\n"
+        declarations = "\n".join(self.declarations.values())
+        return "\n\n".join([declarations, *self.definitions.values()]) + "\n"
+
+    def excerpt(self, symbols: Iterable[str], linked: Container[str]) -> str:
+        """The text of a module with these functions and what they use. It only declares the
+        other functions in `linked`, unless they are to be inlined."""
+        parts = {symbol: self.definitions[symbol] for symbol in symbols}
+        bodies, declared = list(parts.values()), {}
+        for body in bodies:
+            inlined = set(_INLINED.findall(body))
+            for symbol in _GLOBAL.findall(body):
+                if symbol in parts:
+                    continue
+                if (definition := self.definitions.get(symbol)) is None:
+                    declared[symbol] = self.declarations[symbol]
+                elif symbol in linked and symbol not in inlined:
+                    header = definition[: definition.index(" {\n")]
+                    declared[symbol] = header.replace("define", "declare", 1)
+                else:
+                    parts[symbol] = _LINKAGE.sub("define internal ", definition)
+                    bodies.append(definition)
+        return "\n".join((declared | parts).values())
 
 
 class Function:
@@ -84,7 +108,8 @@ class Function:
         last = "ret void" if " void @" in header else "unreachable"
         lines = (*self._allocas, *self.top.lines, last)
         body = "\n".join(line if line[-1] == ":" else f"  {line}" for line in lines)
-        self.unit.definitions.append(f"{header} {{\nentry:\n{body}\n}}")
+        symbol = _GLOBAL.findall(header)[0]
+        self.unit.definitions[symbol] = f"{header} {{\nentry:\n{body}\n}}"
 
     def sees(self, scope: Scope) -> bool:
         """Whether the values of `scope` can be used here."""

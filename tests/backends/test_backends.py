@@ -7,8 +7,7 @@ import pytest
 
 import hloopt
 from hloopt.backends import backend_for
-from hloopt.codegen.llvm import Code
-from hloopt.codegen.targets.cpu import CpuTarget
+from hloopt.codegen.llvm import load_for_host
 from hloopt.ir import HloError, UnsupportedError
 from tests.codegen.running import THREADS, assert_agrees, entry
 
@@ -104,7 +103,7 @@ def test_layouts_that_disagree_are_refused():
 def test_a_missing_symbol_is_an_error_and_no_crash():
     ir = "declare void @no_such_symbol()\ndefine void @f() { call void @no_such_symbol() ret void }"
     with pytest.raises(UnsupportedError, match="cannot link"):
-        Code(CpuTarget.host(), ir).load(["f"])
+        load_for_host(ir, "f", optimize=False)
 
 
 def test_too_much_memory_is_an_error():

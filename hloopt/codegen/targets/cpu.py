@@ -153,7 +153,8 @@ class CpuTarget(Target):
 
     def optimize(self, module: Any, machine: Any) -> None:
         # The writer has vectorised, hoisted and shared already, so -O2 has little left to gain.
-        passes = "always_inliner", "sroa", "instruction_combine", "simplify_cfg"
+        # Even InstCombine only repeats what instruction selection does.
+        passes = "always_inliner", "global_dead_code_eliminate", "sroa", "simplify_cfg"
         llvm.run_passes(module, machine, *passes)
 
 

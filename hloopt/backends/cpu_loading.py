@@ -1,0 +1,44 @@
+"""From a lowered module to a function that runs on this processor."""
+
+from collections.abc import Iterator, Sequence
+
+from hloopt.backends.native_loops import is_inlined
+from hloopt.backends.planning import Planner
+from hloopt.codegen.kernels import Kernel, Kernels
+from hloopt.codegen.loader import Loader
+from hloopt.codegen.targets.cpu import CpuTarget
+from hloopt.ir import Instruction, Module
+from hloopt.runtime import Executable, find_platform
+from hloopt.runtime.thunks import KernelThunk, Place, Thunk, WhileThunk
+
+
+class _LoadingPlanner(Planner):
+    """It hands each kernel to LLVM as soon as it is written, unless a loop may inline it."""
+
+    def __init__(self, module: Module) -> None:
+        super().__init__(module, Kernels(CpuTarget.host()))
+        self.loader = Loader(self.kernels.target, self.kernels.unit)
+
+    def kernel_thunk(self, op: Instruction, places: Sequence[Place], kernel: Kernel) -> Thunk:
+        if op.parent is self.module.entry or not is_inlined(op):
+            self.loader.add(kernel.symbol)
+        return super().kernel_thunk(op, places, kernel)
+
+
+def load(lowered: Module, seed: int) -> Executable:
+    planner, executor = _LoadingPlanner(lowered), find_platform("cpu").executors[0]
+    program = planner.program()
+    program.require_room(executor)
+    planner.collectives.reducers.load()
+    library = planner.loader.finish(dict.fromkeys(_launched(program.thunks)))
+    return Executable(program, executor, library.addresses, library, seed)
+
+
+def _launched(thunks: Sequence[Thunk]) -> Iterator[str]:
+    """The functions that Python calls. A compiled loop calls its kernels itself."""
+    for thunk in thunks:
+        if isinstance(thunk, KernelThunk | WhileThunk) and thunk.symbol:
+            yield thunk.symbol
+        else:
+            for inner in thunk.nested.values():
+                yield from _launched(inner)
