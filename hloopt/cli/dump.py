@@ -32,6 +32,7 @@ from hloopt.trace import Trace
 from hloopt.trace.summary import (
     ALIGNMENT,
     HEADINGS,
+    Passes,
     caveat_lines,
     changing_passes,
     replay_lines,
@@ -80,6 +81,7 @@ def _dump(producer: Producer, arguments: argparse.Namespace) -> dict[str, Any]:
     trace, checked = next(checked_traces(producer, arguments, title=f"compiling {source}" * is_new))
     files = []
     with progress(f"{'dumping' if is_new else 'reading'} {source}") as show:
+        replayed = None if is_new else _start_replays(producer, trace, arguments)
         show("code generation")
         trace = producer.with_outputs(trace, eagerly=True)
         show("writing")
@@ -88,9 +90,11 @@ def _dump(producer: Producer, arguments: argparse.Namespace) -> dict[str, Any]:
             files = write_dump_to(str(folder), trace, options) if is_new else []
         if arguments.html:
             show("the report")
-            files.append(_write_page(producer, trace, folder, files))
+            from hloopt.tools.report import report_of
+
+            files.append(_write_page(report_of(producer, trace, replayed), trace, folder, files))
         show("replaying")
-        passes = changing_passes(trace, replays=True)
+        passes = replayed() if replayed else changing_passes(trace, replays=True)
     has_failed = _is_fault(trace, is_new)
     summary = {
         "source": str(source),
@@ -112,6 +116,18 @@ def _dump(producer: Producer, arguments: argparse.Namespace) -> dict[str, Any]:
     return summary
 
 
+def _start_replays(
+    producer: Producer, trace: Trace, arguments: argparse.Namespace
+) -> Callable[[], Passes] | None:
+    """On the cores that writing the page leaves free. A child would lack the plugins' passes."""
+    from hloopt.machine.cpu import usable_cores
+    from hloopt.tools.replaying import replay_in_children
+
+    if (cores := usable_cores()) == 1 or arguments.plugin:
+        return None
+    return replay_in_children(producer.source, trace, cores - arguments.html)
+
+
 def _is_fault(trace: Trace, is_new: bool) -> bool:
     """Whether it ends at an error other than a refusal of an unsupported or invalid module."""
     if not trace.error or (is_new and complaint_about(trace[0].module)):
@@ -121,12 +137,9 @@ def _is_fault(trace: Trace, is_new: bool) -> bool:
     return is_new and not isinstance(trace.output_error, UnsupportedError)
 
 
-def _write_page(producer: Producer, trace: Trace, folder: Path, beside: list[Path]) -> Path:
-    from hloopt.tools.report import report_of
-
+def _write_page(page: str, trace: Trace, folder: Path, beside: list[Path]) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     stem = beside[0].name.rsplit(".", 2)[0] if beside else safe(trace[0].contents.module.name)
-    page = report_of(producer, trace)
     names = (folder / f"{each}.trace.html" for each in _numbered(stem))
     write_whole(path := _first_free(names, partial(Path.touch, exist_ok=False)), page)
     return path

@@ -4,14 +4,13 @@ import hashlib
 import re
 from pathlib import Path
 
-from hloopt.dumping.stage_files import contents_of, read_text
+from hloopt.dumping.stage_files import contents_of, read_text, without_metadata
 from hloopt.ir import Module
 from hloopt.text import parse
 
 _ENTRY = "\nENTRY "
 _COMPUTATION = re.compile(r"\n[^\s\d][^\n]* \{\r?\n")
 _PARAMETER = re.compile(r'\n +(?:ROOT )?(%?[\w.-]++ = [^"\n]*? parameter\(\d[^\n]*+)')
-_METADATA = re.compile(r', metadata=\{(?:[^}"]++|"(?:[^"\\]++|\\.)*+")*+\}')
 _FRAME = re.compile(r"stack_frame_id=\d+")
 
 
@@ -37,7 +36,7 @@ def read_outline(path: Path) -> Module:
 def program_digest(path: Path) -> bytes:
     """A hash that is equal for files whose texts differ only in source locations and op names."""
     head, body = _split(read_text(path))
-    program = head.partition("\n")[0] + _METADATA.sub("", body)
+    program = head.partition("\n")[0] + without_metadata(body)
     return hashlib.blake2b(program.encode(errors="surrogateescape")).digest()
 
 

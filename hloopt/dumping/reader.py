@@ -4,7 +4,7 @@ import filecmp
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache
 from pathlib import Path
 
 from hloopt.dumping import names
@@ -17,6 +17,7 @@ from hloopt.dumping.record import read_record
 from hloopt.dumping.replay import with_replays
 from hloopt.dumping.reuse import last_run
 from hloopt.dumping.stage_files import contents_of, is_whole
+from hloopt.dumping.untouched import FileIds, Untouched
 from hloopt.dumping.whole import WholeInterface
 from hloopt.ir import HloError, HloWarning
 from hloopt.trace import INPUT, Contents, Scope, Stage, Trace
@@ -49,7 +50,11 @@ def _stages(dumped: DumpedModule, constants: StoredConstants) -> Iterator[Stage]
     gap = False
     paths = dumped.before, *map(dumped.stages.get, dumped.ordered_stages), dumped.after
     whole = WholeInterface(list(filter(None, paths)))
-    read = partial(contents_of, constants=constants, complete=whole.restore)
+    ids = cache(FileIds)
+
+    def read(path: Path) -> Contents:
+        return contents_of(path, constants, ids(path).id_of, whole.restore)
+
     for stage, path, is_marker in _files(dumped, read):
         if not is_whole(path):
             _warn(f"{path.name} is cut short or unreadable, and is left out")
@@ -59,11 +64,13 @@ def _stages(dumped: DumpedModule, constants: StoredConstants) -> Iterator[Stage]
         if previous is None:
             stage = Stage(INPUT, stage.contents)
         elif not (filecmp.cmp(previous[1], path, False) and constants.agree(previous[1], path)):
-            stage = replace(stage, changed=True, follows_gap=follows_gap)
+            left_alone = Untouched(ids(previous[1]), ids(path)).earlier_id
+            stage = replace(stage, changed=True, follows_gap=follows_gap, left_alone=left_alone)
         elif is_marker:
             continue
         else:
             stage = replace(stage, contents=previous[0].contents, follows_gap=False)
+            path = previous[1]  # the file that its contents come from
         previous = stage, path
         yield stage
 

@@ -11,9 +11,10 @@ from hloopt.ir.instruction import next_id
 from hloopt.text import parse
 from hloopt.trace import Contents
 
-_INSTRUCTION_LINE = re.compile(r"^\s+(?:ROOT )?%?[\w.-]+ = ", re.MULTILINE)
+_INSTRUCTION_LINE = re.compile(r"\n[ \t]++(?:ROOT )?%?[\w.-]++ = ")
 _SIGNATURE = re.compile(r"entry_computation_layout=\{(.*?)\}(?:, [a-z_]+=|$)")
 _DIMENSIONS = re.compile(r"\[([\d,?]*)\]")
+_METADATA = re.compile(r', metadata=\{(?:[^}"]++|"(?:[^"\\]++|\\.)*+")*+\}')
 _TAIL_BYTES = 16
 
 
@@ -31,6 +32,10 @@ def read_header(path: Path) -> str:
             return file.readline()
     except OSError:
         return ""
+
+
+def without_metadata(text: str) -> str:
+    return _METADATA.sub("", text)
 
 
 def signature_sizes(header: str) -> list[str]:

@@ -19,7 +19,7 @@ def sanitized(name: str) -> str:
     return f"a{name[1:]}" if name.startswith("__") and not name.startswith("__xla_") else name
 
 
-def _are_unique(names: list[str]) -> bool:
+def are_unique(names: list[str]) -> bool:
     """To XLA, `x`, `x.0` and `x.00` are one name."""
     lines = "\n".join(["", *names, ""])
     if "\n__" in lines or _PADDED.search(lines):
@@ -32,7 +32,7 @@ def _are_unique(names: list[str]) -> bool:
 def make_unique(named: Sequence[Instruction | Computation]) -> None:
     """Give each later holder of a name the lowest number that is still free."""
     names: list[str] = list(map(attrgetter("_name"), named))
-    if _are_unique(names):
+    if are_unique(names):
         return
     taken: set[tuple[str, int]] = set()
     lowest_free: dict[str, int] = {}

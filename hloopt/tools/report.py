@@ -1,5 +1,7 @@
 """A compilation as one page to share: its totals, handed to the page's writer."""
 
+from collections.abc import Callable
+
 from hloopt.driver import Producer, complaint_about
 from hloopt.export.plot import svg_plot
 from hloopt.export.report import Row, Section, Totals, report_page
@@ -9,17 +11,18 @@ from hloopt.ir.garbage import collection_paused
 from hloopt.tools.overview import Overview, overview_of
 from hloopt.tools.top import costs_of
 from hloopt.trace import Trace
+from hloopt.trace.summary import Passes
 
 _TITLES = {"Lint": "Findings"}
 
 
-def report_of(producer: Producer, trace: Trace) -> str:
+def report_of(producer: Producer, trace: Trace, passes: Callable[[], Passes] | None = None) -> str:
     """The page's HTML. Where the last stage has no totals, it says why in their place."""
     try:
         totals = _totals(_last_overview(producer, trace))
     except HloError as error:
         totals = Totals([Section("Totals", f"not known: {error}")], {}, {})
-    return report_page(trace, totals)
+    return report_page(trace, totals, passes)
 
 
 @collection_paused()

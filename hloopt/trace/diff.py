@@ -11,7 +11,7 @@ from hloopt.ops import Fusion
 from hloopt.trace.edits import edits, rewirings
 from hloopt.trace.fingerprint import comparable_values, diff_fingerprints
 from hloopt.trace.header_diff import header_differences
-from hloopt.trace.link import index, names_in
+from hloopt.trace.link import Index, names_in
 from hloopt.trace.matching import match_modules
 from hloopt.trace.stage import Trace
 
@@ -105,7 +105,7 @@ def _without_renaming(old: Instruction, new: Instruction) -> tuple[Hashable, ...
 def _changes(
     before: Module, after: Module, matches: Mapping[Instruction, Instruction], prints: Fingerprints
 ) -> Iterator[Changed]:
-    old_index, new_index = index(before.snapshot()), index(after.snapshot())
+    old_index, new_index = Index(before.snapshot()), Index(after.snapshot())
     origin = {new.id: old.id for new, old in matches.items()}.get
     names = names_in(old_index), names_in(new_index)
     for new in _in_order(after):

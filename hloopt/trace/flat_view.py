@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from hloopt.ir import Computation, Frame, Instruction, Metadata, Module
@@ -27,20 +28,41 @@ class FlatView:
         self._values: dict[Instruction, Instruction] = {}
         self._sources: dict[Metadata | None, Source] = {}
         self._operands: dict[Instruction, list[Instruction]] = {}
+        self._users: dict[Instruction, list[Instruction]] = {}
         self._forms: dict[Instruction, Hashable] = {}
         outer = (each for each in self.computations if not _is_inner(each))
         self.order = list(self._in_order(outer))
-        self.users: dict[Instruction, list[Instruction]] = defaultdict(list)
-        for op in self.order:
-            for operand in self.operands(op):
-                self.users[operand].append(op)
-        self.receivers: dict[Instruction, list[Instruction]] = defaultdict(list)
+
+    @cached_property
+    def places(self) -> dict[Instruction, int]:
+        """Each instruction's index in `order`."""
+        return {op: place for place, op in enumerate(self.order)}
+
+    @cached_property
+    def _aliases(self) -> dict[Instruction, list[Instruction]]:
+        aliases = defaultdict(list)
+        for op, value in self._values.items():
+            aliases[value].append(op)
+        return aliases
+
+    def users(self, value: Instruction) -> list[Instruction]:
+        """Those that have it among their `operands`, in order."""
+        if (users := self._users.get(value)) is None:
+            holders = [] if value in self._values else [value, *self._aliases.get(value, ())]
+            found = {user for holder in holders for user in holder.users}
+            users = self._users[value] = sorted(found, key=self.places.__getitem__)
+        return users
+
+    @cached_property
+    def receivers(self) -> dict[Instruction, list[Instruction]]:
         """For a value, the parameters that get it in computations with several callers."""
+        receivers = defaultdict(list)
         for call in (op for op in self.order if isinstance(op, Call) and op not in self._values):
             for parameter, value in zip(
                 call.called[0].parameters, self.operands(call), strict=False
             ):
-                self.receivers[value].append(parameter)
+                receivers[value].append(parameter)
+        return receivers
 
     def _in_order(self, computations: Iterable[Computation]) -> Iterator[Instruction]:
         """Post order, with an inner computation just before its caller."""

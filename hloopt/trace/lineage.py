@@ -4,19 +4,19 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from hloopt.ir import HloError, HloWarning, Module
 from hloopt.ir.garbage import collection_paused
 from hloopt.trace.descent import Descent, descents
-from hloopt.trace.link import Event, Link, link_from_journal, link_from_matches, untouched
+from hloopt.trace.link import Event, Link, link_from_journal, link_from_matches
 from hloopt.trace.matching import match_stages
-from hloopt.trace.stage import Stage, Trace
+from hloopt.trace.stage import Contents, Stage, Trace
 
 # Keyed by stage, so that traces which share their first stages share this work too.
 _links: WeakKeyDictionary[Stage, Link] = WeakKeyDictionary()
-_shortcuts: WeakKeyDictionary[Stage, dict[int, int]] = WeakKeyDictionary()
 _descents: WeakKeyDictionary[Stage, dict[int, Descent]] = WeakKeyDictionary()
+_readable: WeakSet[Contents] = WeakSet()
 
 
 class Step(NamedTuple):
@@ -73,19 +73,27 @@ class Lineage:
                 _descents[stage] = descents(before, after, link) if before and after else {}
         return _descents[stage]
 
-    def _untouched(self, position: int) -> dict[int, int]:
-        """Some of the origins that `link` would give, where that saves making it."""
-        stage = self.trace[position]
-        if stage.changes is not None or not stage.changed or stage in _links:
-            return {}
-        if stage not in _shortcuts:
-            with suppress(HloError):  # `link` tells of an unreadable stage
-                self._in_use = tuple(
-                    each.contents.module for each in (self.trace[position - 1], stage)
-                )
-                with collection_paused():
-                    _shortcuts[stage] = untouched(*self._in_use)
-        return _shortcuts.get(stage, {})
+    def _earlier_ids(self, instruction: int, position: int) -> list[int]:
+        """Its ids at the stages before, as far back as passes are known to have left it alone."""
+        ids = [instruction]
+        for stage in map(self.trace.__getitem__, range(position, 0, -1)):
+            if not stage.changed:
+                ids.append(ids[-1])
+            elif stage not in _links and stage.left_alone and (same := stage.left_alone(ids[-1])):
+                ids.append(same)
+            else:
+                break
+        # Links pass over an unreadable stage, and so do not know its ids.
+        while ids[-1] != instruction and not self._is_readable(position + 1 - len(ids)):
+            ids.pop()
+        return ids[1:]
+
+    def _is_readable(self, position: int) -> bool:
+        if (contents := self.trace[position].contents) not in _readable:
+            with suppress(HloError):
+                self._in_use = (contents.module,)
+                _readable.add(contents)
+        return contents in _readable
 
     def _last_readable(self, position: int) -> Module | None:
         for stage in reversed(self.trace[: position + 1]):
@@ -117,27 +125,21 @@ class Lineage:
 
     def identities(self, instruction: int, position: int) -> Iterator[tuple[int, int]]:
         """Its id at `position` and at each stage before, back to the one that created it."""
-        current: int | None = instruction
-        for at in range(position, -1, -1):
-            if current is None:
-                return
-            yield at, current
-            current = self._untouched(at).get(current) or self.link(at).origin(current)
+        return (each[:2] for each in self._backwards(instruction, position))
 
     def _backwards(
         self, instruction: int, position: int
     ) -> Iterator[tuple[int, int, Event | None]]:
-        """Its id and event at the stages that may have touched it, and last at its first."""
-        for at in range(position, 0, -1):
-            if same := self._untouched(at).get(instruction):
-                instruction = same
-                continue
-            link = self.link(at)
-            yield at, instruction, link.events.get(instruction)
-            if (origin := link.origin(instruction)) is None:
+        """Its id and its event, if it has one, at each stage back to its first."""
+        while True:
+            for earlier in self._earlier_ids(instruction, position):
+                yield position, instruction, None
+                position, instruction = position - 1, earlier
+            link = self.link(position)
+            yield position, instruction, link.events.get(instruction)
+            if position == 0 or (origin := link.origin(instruction)) is None:
                 return
-            instruction = origin
-        yield 0, instruction, None
+            position, instruction = position - 1, origin
 
     def future(self, instruction: int, position: int) -> Iterator[Step]:
         """What happens to it after `position`, in order, up to its removal if any."""

@@ -70,12 +70,25 @@ class Placed(NamedTuple):
     computation: ComputationRecord
 
 
-def index(snapshot: Snapshot) -> dict[int, Placed]:
-    return {
-        record.id: Placed(record, computation)
-        for computation in snapshot.computations
-        for record in computation.instructions
-    }
+class Index(Mapping[int, Placed]):
+    """A snapshot's instructions by id. Few are ever looked up, so each is placed only then."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.computations = {each.id: each for each in snapshot.computations}
+        self._records = {x.id: x for each in snapshot.computations for x in each.instructions}
+        self._homes = {x.id: each for each in snapshot.computations for x in each.instructions}
+
+    def __getitem__(self, number: int) -> Placed:
+        return Placed(self._records[number], self._homes[number])
+
+    def __contains__(self, number: object) -> bool:
+        return number in self._records
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._records)
+
+    def __len__(self) -> int:
+        return len(self._records)
 
 
 def names_in(placed: Mapping[int, Placed]) -> Callable[[int], str]:
@@ -85,7 +98,7 @@ def names_in(placed: Mapping[int, Placed]) -> Callable[[int], str]:
 def link_from_journal(
     before: Snapshot, after: Snapshot, changes: Sequence[Change], firings: Sequence[Firing]
 ) -> Link:
-    old, new = index(before), index(after)
+    old, new = Index(before), Index(after)
     link = Link()
     cloned_from: dict[int, int] = {}
     replaced_by: dict[int, int] = {}
@@ -133,25 +146,6 @@ def _with_rules(
     yield from ((change, "", "") for change in changes[start:])
 
 
-def untouched(before: Module, after: Module) -> dict[int, int]:
-    """The ids, after and before, of the instructions whose place and line are the same in both.
-
-    Any link between the two pairs these and has no event for them, but takes much longer to make.
-    """
-    by_place = {(op.parent.name, op.name): op for op in before.instructions()}
-    return {
-        new.id: old.id
-        for new in after.instructions()
-        if (old := by_place.get((new.parent.name, new.name))) and _line(old) == _line(new)
-    }
-
-
-def _line(op: Instruction) -> tuple[object, ...]:
-    inputs = [(each.name, type(each)) for each in op.operands + op.control_predecessors]
-    links = len(op.operands), inputs, [callee.name for callee in op.called]
-    return type(op), op.shape, op.attribute_values, op.annotations, links
-
-
 def link_from_matches(before: Module, after: Module, matching: Matching) -> Link:
     matches = matching.origins
     link = Link(keeps_ids=False, origins={new.id: old.id for new, old in matches.items()})
@@ -159,10 +153,15 @@ def link_from_matches(before: Module, after: Module, matching: Matching) -> Link
     for new, old in matches.items():
         if link.heirs[old.id] is None or new.name == old.name:
             link.heirs[old.id] = new.id
-    gone = _by_source(op for op in before.instructions() if link.heirs[op.id] is None)
-    made = _by_source(op for op in after.instructions() if op not in matches)
+    removed = [op for op in before.instructions() if link.heirs[op.id] is None]
+    created = [op for op in after.instructions() if op not in matches]
+    gone, made = _by_source(removed), _by_source(created)
     link.replacements = {gone[key].id: made[key].id for key in gone if key in made}
+    bereft = {user for op in removed for user in op.users}
+    bereft.update(each for op in removed if op.is_root for each in op.parent.parameters)
     for new, old in matches.items():
+        if old not in bereft:
+            continue
         places = [(old.parent.root, new.parent.root)] if old.is_parameter else []
         if len(old.operands) == len(new.operands):
             own = set(old.operands)  # one that only changed sides replaces nothing
@@ -171,12 +170,24 @@ def link_from_matches(before: Module, after: Module, matching: Matching) -> Link
         link.replacements.update(
             (was.id, heir.id) for was, heir in places if link.heirs[was.id] is None
         )
-    placed = index(after.snapshot())
-    _describe(link, index(before.snapshot()), placed, placed, {}, {})
+    if (touched := [op.id for op in after.instructions() if not _is_kept(op, matches)]) or removed:
+        _describe(link, Index(before.snapshot()), Index(after.snapshot()), touched, {}, {})
     for op in matching.guesses:
         if event := link.events.get(op.id):
             link.events[op.id] = event._replace(is_guess=True)
     return link
+
+
+def _is_kept(new: Instruction, matches: Mapping[Instruction, Instruction]) -> bool:
+    """A quick test that most instructions pass, and then need no description."""
+    return (
+        (old := matches.get(new)) is not None
+        and (old.name, old.parent.name, old.shape) == (new.name, new.parent.name, new.shape)
+        and (old.attribute_values, old.annotations) == (new.attribute_values, new.annotations)
+        and old.operands == tuple(map(matches.get, new.operands))
+        and not (old.control_predecessors or new.control_predecessors)
+        and [each.name for each in old.called] == [each.name for each in new.called]
+    )
 
 
 def _by_source(instructions: Iterable[Instruction]) -> dict[Hashable, Instruction]:
@@ -190,8 +201,8 @@ def _by_source(instructions: Iterable[Instruction]) -> dict[Hashable, Instructio
 
 def _describe(
     link: Link,
-    old: Mapping[int, Placed],
-    new: Mapping[int, Placed],
+    old: Index,
+    new: Index,
     touched: Iterable[int],
     rules: Mapping[int, str],
     last_rules: Mapping[int, str],
@@ -199,7 +210,7 @@ def _describe(
     details: tuple[str, ...]
     names = names_in(old), names_in(new)
     replaced = {heir: number for number, heir in link.replacements.items()}
-    before, after = _computations(old), _computations(new)
+    before, after = old.computations, new.computations
     earlier_names = _earlier_names(link, old, before, after)
     for number in touched:
         now, rule = new[number], rules.get(number, "")
@@ -223,10 +234,6 @@ def _describe(
             details = (f"replaced by %{successor.record.name}",) if successor else ()
             name = old[number].record.name
             link.removals[number] = Event("removed", name, details, last_rules.get(number, ""))
-
-
-def _computations(placed: Mapping[int, Placed]) -> dict[int, ComputationRecord]:
-    return {computation.id: computation for _, computation in placed.values()}
 
 
 def _earlier_names(

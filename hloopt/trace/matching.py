@@ -62,12 +62,13 @@ class _Matcher:
             self._guesses.add(new)
 
     def pair_by_name(self) -> None:
-        by_place = {(op.parent.name, op.name): op for op in self._before.order}
         by_name: dict[str, Instruction | None] = {}
         for op in self._before.order:
             by_name[op.name] = None if op.name in by_name else op
+        is_unique = len(by_name) == len(self._before.order)
+        by_place = {} if is_unique else {(x.parent.name, x.name): x for x in self._before.order}
         for new in self._after.order:
-            old = by_place.get((new.parent.name, new.name)) or by_name.get(new.name)
+            old = by_name.get(new.name) or by_place.get((new.parent.name, new.name))
             if old and type(old) is type(new):
                 self._pair(old, new)
         self._survivors = set(self._heirs)
@@ -99,12 +100,15 @@ class _Matcher:
 
     def finish(self) -> Matching:
         pending = [op for op in self._after.order if op not in self._origins]
+        if not pending:
+            return Matching(self._origins, set())
         self._index_candidates(pending)
         self._pair_ends(self._before.module.entry, self._after.module.entry, is_guess=False)
+        readers = self._readers_of(pending)
         # What one direction settles is evidence for the other.
         for with_leaves in (False, True):
             self._from_operands(op for op in pending if with_leaves or not self._after.is_leaf(op))
-            self._from_users()
+            self._from_users(readers)
         return Matching(self._origins, set(filter(self._is_doubtful, pending)))
 
     def _index_candidates(self, pending: Sequence[Instruction]) -> None:
@@ -184,7 +188,7 @@ class _Matcher:
         found = twins[:_CANDIDATES]
         for operand in self._after.operands(new)[:_CANDIDATES]:
             if (origin := self._origins.get(operand)) and not self._before.is_leaf(origin):
-                users = islice(self._before.users[origin], _CANDIDATES * 8)
+                users = islice(self._before.users(origin), _CANDIDATES * 8)
                 found += islice((user for user in users if type(user) is type(new)), _CANDIDATES)
         for key in self._likeness_keys(self._after, new):
             alike = self._alike.get(key, deque())
@@ -247,8 +251,15 @@ class _Matcher:
         )
         return 1 + signs + (ties + (old.name == new.name)) / 10
 
-    def _from_users(self) -> None:
-        for new in reversed(self._after.order):
+    def _readers_of(self, pending: Sequence[Instruction]) -> list[Instruction]:
+        """Those that read one of `pending`, or call a computation that it begins or ends."""
+        found = {user for op in pending for user in (*op.users, *self._after.users(op))}
+        bodies = {op.parent for op in pending if op.is_parameter or op.is_root}
+        found.update(caller for body in bodies for caller in body.callers)
+        return sorted(found, key=self._after.places.__getitem__)
+
+    def _from_users(self, readers: Sequence[Instruction]) -> None:
+        for new in reversed(readers):
             if (old := self._origins.get(new)) is None:
                 continue
             is_guess = new in self._guesses

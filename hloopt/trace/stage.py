@@ -99,7 +99,8 @@ class Stage:
     `changes` is the pass's journal; it is None, like `seconds`, where only its result is known.
     A stage that changed nothing shares the previous one's `contents`. `follows_gap` says that a
     dump lacks stages just before it, whose changes therefore count as this one's. `machine` is
-    the one that the pass was given.
+    the one that the pass was given. Where there is no journal, `left_alone` may know without
+    loading a module that the pass did not touch an instruction, and then gives its earlier id.
     """
 
     name: str
@@ -115,6 +116,7 @@ class Stage:
     follows_gap: bool = False
     machine: Machine | None = None
     replayer: Callable[[], Replay] | None = None
+    left_alone: Callable[[int], int | None] | None = None
 
     @property
     def replay(self) -> Replay | None:

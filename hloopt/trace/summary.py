@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hloopt.trace.stage import Trace
+
+Passes = list[dict[str, Any]]
 
 HEADINGS = ["stage", "pass", "before", "after", "time", "rules fired"]
 ALIGNMENT = "><>>><"
@@ -18,7 +20,9 @@ _SHOWN_RULES = 3
 _WITHOUT_RULES = {"differs": ["(the replay differs)"], "unavailable": ["(no replay)"]}
 
 
-def changing_passes(trace: Trace, replays: bool = False) -> list[dict[str, Any]]:
+def changing_passes(
+    trace: Trace, replays: bool = False, among: Container[int] | None = None
+) -> Passes:
     """With `replays`, XLA's stages get the rules of hloopt's pass where it gives the same graph."""
     return [
         {
@@ -28,15 +32,15 @@ def changing_passes(trace: Trace, replays: bool = False) -> list[dict[str, Any]]
             "before": trace[position - 1].instruction_count,
             "after": stage.instruction_count,
             "seconds": stage.seconds,
-            **account_of(trace, position, replays),
+            **_account_of(trace, position, replays),
             "follows_gap": stage.follows_gap,
         }
         for position, stage in enumerate(trace)
-        if stage.changed
+        if stage.changed and (among is None or position in among)
     ]
 
 
-def account_of(trace: Trace, position: int, replays: bool) -> dict[str, Any]:
+def _account_of(trace: Trace, position: int, replays: bool) -> dict[str, Any]:
     """What a stage's pass fired and declined."""
     stage = trace[position]
     replay = stage.replay if replays else None

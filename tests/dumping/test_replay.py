@@ -5,7 +5,10 @@ import json
 import pytest
 
 import hloopt
+from hloopt.driver import Source
 from hloopt.dumping.fusion_log import unfused_producers
+from hloopt.tools import replaying
+from hloopt.trace.summary import changing_passes
 
 START = "a = f32[4] negate(x)\n  b = f32[4] negate(a)\n  ROOT y = f32[4] subtract(b, c)"
 SIMPLIFIED = "n.7 = f32[4] negate(c)\n  ROOT sum.9 = f32[4] add(x, n.7)"
@@ -108,3 +111,11 @@ def test_a_logged_increment_is_not_shown_as_a_total(tmp_path):
         "a": "not fused into %y: the estimate is 3 us fused, and 2 us apart",
         "b": "not fused into %y: by the estimate, that would be slower",
     }
+
+
+def test_children_give_the_summary_that_one_process_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(replaying, "_INSTRUCTIONS_FOR_A_CHILD", 1)
+    source = Source(write_dump(tmp_path, "simplification", "algsimp", START, SIMPLIFIED))
+    shared = replaying.replay_in_children(source, trace := source.open_dump(), 1)()
+    assert trace[1].replayer.cache_info().currsize == 0
+    assert shared == changing_passes(trace, replays=True) and shared[0]["rules"]

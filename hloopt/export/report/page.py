@@ -1,6 +1,6 @@
 """The report's data, gathered into the parts that its views unpack."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from hloopt.export.pages import Json, page, web_file
@@ -9,6 +9,7 @@ from hloopt.export.report.instructions import InstructionIndex
 from hloopt.export.report.stages import StageIndex
 from hloopt.ir import Instruction
 from hloopt.trace import Trace
+from hloopt.trace.summary import Passes, changing_passes
 
 _SCRIPTS = "listing", "diagram", "totals", "instructions", "stages", "code", "main"
 
@@ -40,10 +41,11 @@ class Totals(NamedTuple):
     measured: Mapping[Instruction, str]
 
 
-def report_page(trace: Trace, totals: Totals) -> str:
+def report_page(trace: Trace, totals: Totals, passes: Callable[[], Passes] | None = None) -> str:
+    """`passes` waits for the trace's `changing_passes`, where others are replaying them."""
     listed = [op for section in totals.sections for row in section.rows for op in row.ops]
     modules = dict.fromkeys(op.parent.module for op in listed)
-    stages = StageIndex(trace, modules)
+    stages = StageIndex(trace, modules, replays=passes is None)
     kernels = kernels_of(trace.outputs)
     instructions = InstructionIndex(stages, modules, kernels)
 
@@ -54,19 +56,19 @@ def report_page(trace: Trace, totals: Totals) -> str:
         ]
         return section._asdict() | {"rows": rows}
 
-    title = stages.last.name if stages.last else "trace"
-    data: Json = {
-        "title": title,
-        "sections": list(map(section_json, totals.sections)),
-        "stages": stages.summaries,
-        "outputs": outputs_of(trace.outputs),
-        "kernels": list(kernels.items()),
-        "outputError": trace.output_error and str(trace.output_error),
-    }
     parts: Json = {
         "instructions": instructions.as_json(totals.estimated, totals.measured),
         "stages": stages.as_json(),
         **{f"output{number}": each.text for number, each in enumerate(trace.outputs)},
+    }
+    title = stages.last.name if stages.last else "trace"
+    data: Json = {
+        "title": title,
+        "sections": list(map(section_json, totals.sections)),
+        "stages": stages.summaries(passes() if passes else changing_passes(trace, replays=True)),
+        "outputs": outputs_of(trace.outputs),
+        "kernels": list(kernels.items()),
+        "outputError": trace.output_error and str(trace.output_error),
     }
     scripts = [f"report/{name}.js" for name in _SCRIPTS]
     return page(title, web_file("report/body.html"), scripts, data, parts)

@@ -12,7 +12,7 @@ from hloopt.text import computation_lines, header_lines, printed_computations
 from hloopt.trace import Stage, Trace
 from hloopt.trace.lineage import Lineage
 from hloopt.trace.link import Link
-from hloopt.trace.summary import CAVEAT, GAP, account_of
+from hloopt.trace.summary import CAVEAT, GAP
 
 
 class Milestone(NamedTuple):
@@ -53,10 +53,11 @@ class StageIndex:
     """All stages, with each distinct line, source and computation stored once.
 
     `placements` has the `last` module that can be read, and those of the `wanted` that are stages.
+    With `replays`, each stage is replayed while its module and the one before are loaded.
     """
 
-    def __init__(self, trace: Trace, wanted: Collection[Module]) -> None:
-        self.summaries: list[Json] = []
+    def __init__(self, trace: Trace, wanted: Collection[Module], replays: bool) -> None:
+        self._trace = trace
         self.placements: dict[Module, Placement] = {}
         self.last: Module | None = None
         self._lineage = Lineage(trace)
@@ -69,14 +70,18 @@ class StageIndex:
         for position, module in _modules(trace):
             with collection_paused():
                 placement = self._add(position, module, placement)
-            # Replayed while this module and the one before are loaded.
-            account = account_of(trace, position, replays=True) if trace[position].changed else {}
-            self.summaries.append(_summary(position, trace[position], account))
+            if replays and (replay := trace[position].replayer):
+                replay()
             self.last = module
             if module in wanted:
                 self.placements[module] = placement
         if self.last:
             self.placements[self.last] = placement
+
+    def summaries(self, passes: Iterable[Mapping[str, Any]]) -> list[Json]:
+        """`passes` are the trace's `changing_passes`."""
+        accounts = {each["stage"]: each for each in passes}
+        return [_summary(at, self._trace[at], accounts.get(at, {})) for at in self._contents]
 
     def as_json(self) -> Json:
         return {
@@ -159,7 +164,7 @@ def _summary(position: int, stage: Stage, account: Mapping[str, Any]) -> Json:
         "gap": GAP * stage.follows_gap,
         "caveats": [f"{rule} {CAVEAT}: {caveat}" for rule, caveat in caveats.items()],
         "rules": [f"{rule} x{count}" for rule, count in account.get("rules", {}).items()],
-        "isReplayed": bool(account.get("replay")),
+        "replay": account.get("replay"),
     }
 
 

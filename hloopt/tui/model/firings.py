@@ -5,7 +5,7 @@ from dataclasses import replace
 from hloopt.ir import HloError
 from hloopt.ir.journal import Action, Change
 from hloopt.trace import Contents, Scope, Stage, Trace
-from hloopt.trace.link import index
+from hloopt.trace.link import Index
 from hloopt.tui.model.version import Firings, Version
 
 WINDOW = 40
@@ -50,7 +50,7 @@ def _label(stage: Stage) -> str:
 
 def _changes_between(before: Contents, after: Contents) -> tuple[Change, ...]:
     """A journal for the firings before the window, which names each instruction they touched."""
-    old, new = index(before.snapshot), index(after.snapshot)
+    old, new = Index(before.snapshot), Index(after.snapshot)
     return tuple(
         Change(Action.EDITED, instruction=number)
         for number in old | new

@@ -3,7 +3,8 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -43,43 +44,62 @@ class _Span(NamedTuple):
 
 
 _Tile = tuple[_Span, ...]
-_Tiles = dict[Instruction, set[_Tile]]
+_Step = tuple[Instruction, int]
+"""An op and the number of one of its operands."""
 
 
-class _Node(NamedTuple):
-    """What holds for an op of a kernel whatever the tile. An input is no member."""
+@dataclass(eq=False)
+class _Group:
+    """Ops of a kernel that need the same tiles, whichever the root's is.
 
-    is_member: bool
-    is_held: bool
-    flops: int
-    operands: list[Instruction]
+    Those are the tiles of the groups in `readers`, each taken through its step if it has one.
+    """
+
+    readers: list[tuple["_Group", _Step | None]]
+    members: list[Instruction] = field(default_factory=list)
+    inputs: list[Instruction] = field(default_factory=list)
+    flops: int = 0
+    is_held: bool = False
 
 
-_Nodes = dict[Instruction, _Node]
+_Tiles = dict[_Group, set[_Tile]]
 
 
-def _nodes_of(kernel: Kernel) -> _Nodes:
-    """From the root to the inputs."""
-    return {
-        op: _Node(True, isinstance(op, ops.Iota), flops_per_element(op), kernel.operands(op))
-        if op in kernel
-        else _Node(False, True, 0, [])
-        for op in reversed(kernel.post_order())
-    }
+def _groups_of(kernel: Kernel) -> list[_Group]:
+    """From the root to the inputs. Most ops are elementwise, so a few groups hold them all."""
+    groups: dict[Hashable, _Group] = {}
+    readers: dict[Instruction, dict[Hashable, tuple[_Group, _Step | None]]] = defaultdict(dict)
+    for op in reversed(kernel.post_order()):
+        match list(readers[op].values()):
+            case [(group, None)]:
+                pass
+            case several:
+                group = groups.setdefault(frozenset(readers[op]), _Group(several))
+        (group.members if op in kernel else group.inputs).append(op)
+        group.flops += flops_per_element(op) if op in kernel else 0
+        group.is_held |= op not in kernel or isinstance(op, ops.Iota)
+        for number, operand in enumerate(kernel.operands(op)):
+            source = op.operands[number].shape
+            if op.is_elementwise and source.dims:
+                readers[operand][group] = group, None
+            else:
+                form = group, type(op), op.shape, op.attribute_values, source
+                readers[operand].setdefault(form, (group, (op, number)))
+    return list(groups.values())
 
 
 def best_tiling(gpu: Gpu, kernel: Kernel) -> Tiling | str:
     """The fastest of the tiles whose sides are powers of two or whole, or why there is none."""
-    (root, *others), nodes = kernel.roots, _nodes_of(kernel)
+    (root, *others), groups = kernel.roots, _groups_of(kernel)
     if others or not root.shape.size:
         return "it would have several results, or an empty one"
-    if reshape := _splits_reduced_dimension(nodes):
+    if reshape := _splits_reduced_dimension(root, groups):
         return f"XLA cannot tile a reduction over the dimensions that %{reshape.name} merges"
     sides = [[*(1 << x for x in range((size - 1).bit_length())), size] for size in root.shape.dims]
     best: Tiling | None = None
     for tile in itertools.product(*sides):
         if _padded(tile) <= gpu.registers_per_core * _REGISTERS_FOR_A_TILE:
-            found = _tiling(gpu, nodes, tile)
+            found = _tiling(gpu, root, groups, tile)
             if found and (best is None or found.ticks < best.ticks):
                 best = found
     return best or "no tile of it fits in registers and passes through its reshapes"
@@ -89,15 +109,15 @@ def given_tiling(gpu: Gpu, kernel: Kernel, tile: Sequence[int], warps: int) -> T
     """The cost of a kernel with this tiling, if it is a valid one."""
     if len(tile) != kernel.roots[0].shape.rank or not kernel.roots[0].shape.size:
         return None
-    return _tiling(gpu, _nodes_of(kernel), tuple(tile), warps)
+    return _tiling(gpu, kernel.roots[0], _groups_of(kernel), tuple(tile), warps)
 
 
-def _splits_reduced_dimension(nodes: _Nodes) -> Instruction | None:
+def _splits_reduced_dimension(root: Instruction, groups: list[_Group]) -> Instruction | None:
     # For one element of the result, only reduced dimensions are longer than 1.
-    tiles = _propagated(nodes, (_Span(1),) * next(iter(nodes)).shape.rank) or {}
-    for op, own in tiles.items():
-        is_reshape = isinstance(op, ops.Bitcast | ops.Reshape) and nodes[op].is_member
-        for tile in own if is_reshape else ():
+    tiles = _propagated(groups, (_Span(1),) * root.shape.rank) or {}
+    for group, own in tiles.items():
+        reshapes = (op for op in group.members if isinstance(op, ops.Bitcast | ops.Reshape))
+        for op, tile in itertools.product(reshapes, own):
             before, after = _operand_tile(op, 0, tile) or (), tile
             if sum(span.size > 1 for span in before) > sum(span.size > 1 for span in after):
                 return op
@@ -108,31 +128,27 @@ def _padded(sizes: Sequence[int]) -> int:
     return 1 << sum((size - 1).bit_length() for size in sizes)
 
 
-def _tiling(gpu: Gpu, nodes: _Nodes, sizes: tuple[int, ...], warps: int = 0) -> Tiling | None:
-    root = next(iter(nodes))
+def _tiling(
+    gpu: Gpu, root: Instruction, groups: list[_Group], sizes: tuple[int, ...], warps: int = 0
+) -> Tiling | None:
     counts = [-(-size // step) for size, step in zip(root.shape.dims, sizes, strict=True)]
     starts = ((-1 - axis) % count * sizes[axis] for axis, count in enumerate(counts))
     first = tuple(_Span(size, 1, start) for size, start in zip(sizes, starts, strict=True))
-    blocks, tiles = math.prod(counts), _propagated(nodes, first)
+    blocks, tiles = math.prod(counts), _propagated(groups, first)
     if tiles is None or blocks >= _MOST_BLOCKS:
         return None
     written = transfer_ticks(root.shape.byte_size, gpu.bandwidth * _efficiency(root.shape, first))
     flops, largest, transfers = 0, 1, [written]
-    for op, own in tiles.items():
+    for group, own in tiles.items():
         elements, padded = zip(*map(_elements, own), strict=True)
         largest = max(largest, *padded)
-        is_member, is_held, flops_each, _ = nodes[op]
-        if is_held and max(padded) > gpu.registers_per_core * _REGISTERS_FOR_A_TILE:
+        if group.is_held and max(padded) > gpu.registers_per_core * _REGISTERS_FOR_A_TILE:
             return None
-        if is_member:
-            flops += flops_each * blocks * sum(padded)
-            continue
-        count = blocks * sum(elements)
-        total, efficiency = (
-            count * op.shape.element_type.byte_size,
-            min(_efficiency(op.shape, x) for x in own),
-        )
-        transfers.append(read_ticks(gpu, blocks, op.shape.byte_size, total, efficiency))
+        flops += group.flops * blocks * sum(padded)
+        for op in group.inputs:
+            total = blocks * sum(elements) * op.shape.element_type.byte_size
+            efficiency = min(_efficiency(op.shape, x) for x in own)
+            transfers.append(read_ticks(gpu, blocks, op.shape.byte_size, total, efficiency))
     if largest > _LARGEST_TILE:
         return None
     warps = warps or next(count for most, count in _WARPS_UP_TO.items() if largest <= most)
@@ -160,15 +176,16 @@ def _efficiency(shape: Shape, tile: _Tile) -> float:
     return run / (math.ceil(run / CACHE_LINE) * CACHE_LINE)
 
 
-def _propagated(nodes: _Nodes, first: _Tile) -> _Tiles | None:
-    """The distinct tiles of each op that one tile of the root needs."""
-    tiles: _Tiles = defaultdict(set, {next(iter(nodes)): {first}})
-    for op, node in nodes.items():
-        for number, operand in enumerate(node.operands):
-            for tile in tiles[op]:
-                if (needed := _operand_tile(op, number, tile)) is None:
+def _propagated(groups: list[_Group], first: _Tile) -> _Tiles | None:
+    """The distinct tiles of each group that one tile of the root needs."""
+    tiles: _Tiles = {groups[0]: {first}}
+    for group in groups[1:]:
+        own = tiles[group] = set()
+        for reader, step in group.readers:
+            for tile in tiles[reader]:
+                if (needed := _operand_tile(*step, tile) if step else tile) is None:
                     return None
-                tiles[operand].add(needed)
+                own.add(needed)
     return tiles
 
 

@@ -34,7 +34,7 @@ async function stageView(route) {
   const stage = stageAt(route.stage);
   const isFirst = stage === data.stages[0];
   const time = stage.seconds == null ? "" : `, ${(stage.seconds * 1000).toFixed(1)} ms`;
-  const firedIn = stage.isReplayed ? "hloopt's pass gives the same graph, by these rules" : "Rules fired";
+  const firedIn = stage.replay ? "hloopt's pass gives the same graph, by these rules" : "Rules fired";
   const controls = [
     !isFirst && toggle(route, "whole", "whole module"),
     toggle(route, "metadata", "paths and op_names"),
