@@ -53,6 +53,6 @@ def _changes_between(before: Contents, after: Contents) -> tuple[Change, ...]:
     old, new = Index(before.snapshot), Index(after.snapshot)
     return tuple(
         Change(Action.EDITED, instruction=number)
-        for number in old | new
+        for number in {**old, **new}
         if number not in old or number not in new or old[number].record is not new[number].record
     )
