@@ -149,11 +149,8 @@ class ObjectFile:
         self._module.close()
         if not self._buffer:
             raise UnsupportedError(f"LLVM cannot write code for this machine: {self._error}")
-        start, size = (
-            lib.LLVMPY_GetBufferStart(self._buffer),
-            lib.LLVMPY_GetBufferSize(self._buffer),
-        )
-        data = ctypes.string_at(start, size)
+        size = lib.LLVMPY_GetBufferSize(self._buffer)
+        data = ctypes.string_at(lib.LLVMPY_GetBufferStart(self._buffer), size)
         lib.LLVMPY_DisposeMemoryBuffer(self._buffer)
         return data
 

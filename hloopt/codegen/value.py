@@ -43,9 +43,9 @@ def spell(type: str, number: float) -> str:
 
 class Value:
     """An LLVM scalar or vector, with Python's operators. Comparisons are signed for integers and
-    ordered for floats; `>>` shifts in zeros."""
+    ordered for floats; `>>` shifts in zeros. A sum of integers knows its two `addends`."""
 
-    __slots__ = ("constant", "function", "lanes", "scope", "text", "type")
+    __slots__ = ("addends", "constant", "function", "lanes", "scope", "text", "type")
 
     def __init__(
         self,
@@ -58,6 +58,7 @@ class Value:
     ) -> None:
         self.function, self.scope = function, scope
         self.type, self.lanes, self.text, self.constant = type, lanes, text, constant
+        self.addends: tuple[Value, ...] = ()
 
     def __str__(self) -> str:
         return f"{vector_of(self.type, self.lanes)} {self.text}"
@@ -197,7 +198,11 @@ class Value:
         return self.compare("oge" if self.is_float else "sge", other)
 
     def __add__(self, other: Operand) -> Value:
-        return self.apply("fadd" if self.is_float else "add", other)
+        if self.is_float:
+            return self.apply("fadd", other)
+        total = self.apply("add", addend := self.like(other))
+        total.addends = self, addend
+        return total
 
     def __sub__(self, other: Operand) -> Value:
         return self.apply("fsub" if self.is_float else "sub", other)

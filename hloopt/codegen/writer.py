@@ -231,12 +231,13 @@ class Function:
         with self._nested(lanes, divergent) as scope:
             yield Value(self, scope, type, 1, f"%{name}")
         first, limit = self.index(start).text, self.index(stop).text
+        phi = f"phi {type} [{first}, %{name}.start], [%{name}.next, %{name}.step]"
         self.scope.lines += (
             f"br label %{name}.start",
             f"{name}.start:",
             f"br label %{name}.body",
             f"{name}.body:",
-            f"%{name} = phi {type} [{first}, %{name}.start], [%{name}.next, %{name}.step]",
+            *self._counter(name, phi),
             *scope.lines,
             f"br label %{name}.step",
             f"{name}.step:",
@@ -245,6 +246,10 @@ class Function:
             f"br i1 %{name}.more, label %{name}.body, label %{name}.end",
             f"{name}.end:",
         )
+
+    def _counter(self, name: str, phi: str) -> list[str]:
+        """The lines that define a loop's counter."""
+        return [f"%{name} = {phi}"]
 
     @contextmanager
     def unrolled(self, count: int) -> Iterator[Value]:

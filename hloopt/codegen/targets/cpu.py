@@ -14,7 +14,7 @@ from hloopt.codegen.element import Element, join
 from hloopt.codegen.index import Axis
 from hloopt.codegen.loops import Loop, Nest, Tile, bind_flat, serially
 from hloopt.codegen.targets.base import Grid, Target
-from hloopt.codegen.value import I64, POINTER, Value
+from hloopt.codegen.value import I64, POINTER, Operand, Value
 from hloopt.codegen.writer import Function, Unit
 from hloopt.ir import UnsupportedError, did_you_mean
 from hloopt.machine.cpu_dots import TILE_ROWS
@@ -40,6 +40,27 @@ _PROCESSORS = {
         ["generic", "apple-m1", "apple-m4", "neoverse-n1", "neoverse-v1", "neoverse-v2"], ""
     ),
 }
+
+
+class _CpuFunction(Function):
+    """It keeps a pointer for each loop around an access. That is all that LLVM's strength
+    reduction would gain, in a sixth of LLVM's time, so the loops' counters are hidden from it."""
+
+    def _counter(self, name: str, phi: str) -> list[str]:
+        return [f"%{name}.phi = {phi}", f"%{name} = freeze {self.index_type} %{name}.phi"]
+
+    def address(self, base: Value, type: str, offset: Operand) -> Value:
+        terms, pending = [], [self.index(offset)]
+        while pending:
+            term = pending.pop()
+            if term.addends and term.type == I64:
+                pending += term.addends
+            else:
+                terms.append(term)
+        # A constant comes last, since an instruction has room for one in its address.
+        for term in sorted(terms[::-1], key=lambda x: (x.constant is not None, x.scope.depth)):
+            base = super().address(base, type, term)
+        return base
 
 
 class CpuTarget(Target):
@@ -75,7 +96,7 @@ class CpuTarget(Target):
         return I64
 
     def new_function(self, unit: Unit, largest: int) -> Function:
-        function = super().new_function(unit, largest)
+        function = _CpuFunction(unit, I64)
         function.rounds_f16 = "+f16c" in self.features or self.triple.startswith(_ARM)
         return function
 
@@ -154,8 +175,8 @@ class CpuTarget(Target):
     def optimize(self, module: Any, machine: Any) -> None:
         # The writer has vectorised, hoisted and shared already, so -O2 has little left to gain.
         # Even InstCombine only repeats what instruction selection does.
-        passes = "always_inliner", "global_dead_code_eliminate", "sroa", "simplify_cfg"
-        llvm.run_passes(module, machine, *passes)
+        passes = "sroa", "dead_code_elimination", "simplify_cfg"
+        llvm.run_passes(module, machine, "always_inliner", "global_dead_code_eliminate", *passes)
 
 
 def _task(function: Function) -> Value:
