@@ -85,12 +85,24 @@ def load_from_tile(
 
 
 def _transposed(block: Sequence[Value]) -> list[Value]:
-    """Each round swaps the off-diagonal quarters of squares that are twice as large."""
+    """Three rounds interleave pairs of rows. Each shuffle is one instruction, so LLVM need not
+    search for it: wide elements stay in their half of the vector until the last round."""
     rows = list(block)
-    for side in (1, 2, 4):
-        upper = [lane + (BLOCK - side) * bool(lane & side) for lane in range(BLOCK)]
-        lower = [pick + side for pick in upper]
-        for top in (row for row in range(BLOCK) if not row & side):
-            a, b = rows[top], rows[top + side]
-            rows[top], rows[top + side] = a.shuffle(upper, b), a.shuffle(lower, b)
-    return rows
+    if rows[0].bits < 32:
+        for _ in range(3):
+            rows = _interleaved(rows, 4, [0, 8, 1, 9, 2, 10, 3, 11], 4)
+        return rows
+    for _ in range(2):
+        rows = _interleaved(rows, 2, [0, 8, 1, 9, 4, 12, 5, 13], 2)
+    rows = _interleaved(rows, 4, [0, 1, 2, 3, 8, 9, 10, 11], 4)
+    return rows[::2] + rows[1::2]
+
+
+def _interleaved(rows: Sequence[Value], gap: int, picks: list[int], shift: int) -> list[Value]:
+    """Of each two rows `gap` apart, the lanes `picks`, and then those `shift` further on."""
+    return [
+        rows[top].shuffle([pick + offset for pick in picks], rows[top + gap])
+        for top in range(BLOCK)
+        if not top & gap
+        for offset in (0, shift)
+    ]

@@ -112,6 +112,12 @@ class Value:
         text = f"shufflevector {self}, {second}, <{len(picks)} x i32> <{mask}>"
         return self.function.pure(self.type, len(picks), text, self, second)
 
+    def padded(self, lanes: int) -> Value:
+        """A longer vector, whose further lanes must never be used."""
+        picks = (f"i32 {lane if lane < self.lanes else 'poison'}" for lane in range(lanes))
+        text = f"shufflevector {self}, {self}, <{lanes} x i32> <{', '.join(picks)}>"
+        return self.function.pure(self.type, lanes, text, self)
+
     def any(self) -> Value:
         return self if self.lanes == 1 else self.cast("bitcast", f"i{self.lanes}", 1).ne(0)
 

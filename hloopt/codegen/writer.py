@@ -304,12 +304,17 @@ class Variable:
     def __init__(self, initial: Value, lanes: int = 0) -> None:
         self._function = function = initial.function
         self._type, self._lanes = initial.type, lanes or function.scope.lanes
-        self._place = function.stack(vector_of(self._type, self._lanes))
+        # LLVM takes a vector of 10 lanes apart where it outlives a branch, but not one of 16.
+        self._room = 1 << (self._lanes - 1).bit_length()
+        self._place = function.stack(vector_of(self._type, self._room))
         self.set(initial)
 
     def get(self) -> Value:
-        text = f"load {vector_of(self._type, self._lanes)}, {self._place}"
-        return self._function.effect(self._type, self._lanes, text)
+        text = f"load {vector_of(self._type, self._room)}, {self._place}"
+        value = self._function.effect(self._type, self._room, text)
+        return value if self._room == self._lanes else value.shuffle(range(self._lanes))
 
     def set(self, value: Value) -> None:
-        self._function.statement(f"store {value.splat(self._lanes)}, {self._place}")
+        if value.lanes not in (1, self._room):
+            value = value.padded(self._room)
+        self._function.statement(f"store {value.splat(self._room)}, {self._place}")
