@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from hloopt.ir import UnsupportedError
 
 if TYPE_CHECKING:
     from hloopt.codegen.targets import Target
+
+_LIBRARIES_PER_JIT = 32
+_library_numbers = itertools.count()
 
 
 @cache
@@ -166,12 +170,18 @@ def load_for_host(definitions: str, symbol: str, *, optimize: bool) -> Library:
     return library
 
 
+@lru_cache(maxsize=1)
+def _jit(generation: int) -> Any:
+    """A JIT keeps part of every library that it has linked, so only a few share one."""
+    return _binding().create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+
+
 class Library:
     """Machine code linked into this process. Its `addresses` are valid for as long as it lives."""
 
     def __init__(self) -> None:
-        # A JIT keeps part of every library that it has linked, so each gets a JIT of its own.
-        self._jit = _binding().create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+        self._number = next(_library_numbers)
+        self._jit = _jit(self._number // _LIBRARIES_PER_JIT)
         self.addresses: dict[str, int] = {}
 
     def link(self, object_files: Iterable[bytes], symbols: Sequence[str]) -> None:
@@ -182,7 +192,7 @@ class Library:
         for symbol in symbols:
             builder.export_symbol(symbol)
         try:
-            tracker = builder.link(self._jit, "kernels")
+            tracker = builder.link(self._jit, f"library{self._number}")
         except RuntimeError as error:  # a missing symbol, on which a call would have crashed
             raise UnsupportedError(f"cannot link the kernels on this machine: {error}") from None
         self.addresses = {symbol: tracker[symbol] for symbol in symbols}
@@ -190,6 +200,5 @@ class Library:
 
 
 def _unload(tracker: Any, jit: Any) -> None:
-    """In this order, which the garbage collector would not keep."""
+    """`jit` is passed so that it lives until now, which the garbage collector would not ensure."""
     tracker.close()
-    jit.close()

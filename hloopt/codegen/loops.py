@@ -98,11 +98,13 @@ class DryRun:
 
 @dataclass(frozen=True)
 class Nest:
-    """A loop nest, outermost first, that takes `index` through an array."""
+    """A loop nest, outermost first, that takes `index` through an array. With `may_repeat` an
+    iteration can run twice without harm."""
 
     index: Indices
     loops: list[Loop]
     dry_run: DryRun
+    may_repeat: bool = False
 
 
 def plan_nest(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hloopt import ops
 from hloopt.codegen import floats
-from hloopt.codegen.element import Cell, Element, join
+from hloopt.codegen.element import Cell, Element
 from hloopt.codegen.elemental.elementwise import compute
 from hloopt.codegen.elemental.emitter import Condition, Emitter, both, either
 from hloopt.codegen.index import Axis, Computed, Index, Indices, computed
@@ -94,18 +94,14 @@ def reduce_any_order(
             0
         ]
     lanes = e.target.team_lanes(nest, e.width)
-    by_lane = Cell([monoid.neutral(e)], lanes)
+    widths = filter(None, (lanes, nest.loops[-1].size % lanes))  # a remainder has its own total
+    totals = {width: Cell([monoid.neutral(e)], width) for width in widths}
     for is_own in e.target.sweep(e.function, nest, lanes):
-        term, [total] = terms(e, nest.index), by_lane.get()
+        term, by_lane = terms(e, nest.index), totals[e.function.scope.lanes]
         if is_own is not None:
             term = term._replace(present=both(term.present, is_own))
-        used = e.function.scope.lanes
-        if used == lanes:
-            by_lane.set([monoid.take(e, total, term)])
-        else:
-            head = monoid.take(e, join([part.shuffle(range(used)) for part in total.parts]), term)
-            by_lane.set([_with_head(total, head, used)])
-    total = e.target.merge(by_lane.get()[0], lambda x, y: monoid.combine(e, x, y))
+        by_lane.set([monoid.take(e, by_lane.get()[0], term)])
+    total = e.target.merge([x.get()[0] for x in totals.values()], partial(monoid.combine, e))
     return monoid.combine(e, initial, total)
 
 
@@ -146,14 +142,6 @@ def _reduce_tile(
     loop.bind(counter)
     own_row = computed(counter - tile.start, tile.rows)
     return kept.load(own_row * lanes + Index.of(column.axes[0]))
-
-
-def _with_head(whole: Element, head: Element, count: int) -> Element:
-    """`whole` with its first lanes replaced."""
-    lanes = whole.parts[0].lanes
-    widened = (part.splat(count).shuffle([n % count for n in range(lanes)]) for part in head.parts)
-    picks = [lane if lane < count else lanes + lane for lane in range(lanes)]
-    return join([new.shuffle(picks, old) for new, old in zip(widened, whole.parts, strict=True)])
 
 
 def take_in_order(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from hloopt.codegen.element import Element, choose, join, number, real
@@ -173,7 +173,11 @@ class Emitter:
             shape = Shape(op.shape.element_type, op.shape.dims[-1:])
             row = Buffer(self.function.stack("i8", shape.byte_size), shape)
             self.kept_rows.remove(op)
-            self.sweep(shape.dims, lambda e, at: e.store(row, at, e.read(op, index[:-1] + at)))
+            self.sweep(
+                shape.dims,
+                lambda e, at: e.store(row, at, e.read(op, index[:-1] + at)),
+                may_repeat=True,
+            )
             self.kept_rows.add(op)
             return row
 
@@ -267,9 +271,9 @@ class Emitter:
 
         return plan_nest(dims, range(len(dims)) if order is None else order, run_dry_at)
 
-    def sweep(self, dims: Sequence[int], body: Body, order: Iterable[int] | None = None) -> None:
+    def sweep(self, dims: Sequence[int], body: Body, *, may_repeat: bool = False) -> None:
         """Run `body` for every index of `dims`, with the whole team if that is still free."""
-        nest = self.plan(dims, body, order)
+        nest = replace(self.plan(dims, body), may_repeat=may_repeat)
         if not self.dry_run:
             is_free = not self.function.scope.divergent
             lanes = self.target.team_lanes(nest, self.width) if is_free else 1

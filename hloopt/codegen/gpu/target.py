@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from hloopt.codegen.element import Element, join
 from hloopt.codegen.gpu.thread import MOST_PARAMETERS, WIDEST_LOAD, Team, Thread
 from hloopt.codegen.loops import Loop, Nest, bind_flat, serially
-from hloopt.codegen.targets.base import Grid, Target
+from hloopt.codegen.targets.base import Combine, Grid, Target
 from hloopt.codegen.value import I32, I64, POINTER, Value
 from hloopt.codegen.writer import Function, Unit
 from hloopt.machine import Gpu
@@ -103,7 +103,8 @@ class GpuTarget(Target):
         reduces = any(loop.moves(at) for loop in nest.loops for at in nest.dry_run.reductions)
         return lanes_for(nest, width, 1) if is_along_memory and not reduces else 1
 
-    def merge(self, partial: Element, combine: Callable[[Element, Element], Element]) -> Element:
+    def merge(self, partials: Sequence[Element], combine: Combine) -> Element:
+        [partial] = partials  # its sweeps leave no remainder
         first = partial.parts[0]
         total, *others = (join([x.lane(n) for x in partial.parts]) for n in range(first.lanes))
         for other in others:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,8 @@ from hloopt.codegen.element import Element
 from hloopt.codegen.loops import Nest
 from hloopt.codegen.value import Value
 from hloopt.codegen.writer import Function, Unit
+
+Combine = Callable[[Element, Element], Element]
 
 
 @dataclass
@@ -76,8 +78,8 @@ class Target(ABC):
         """The lanes for `sweep`."""
 
     @abstractmethod
-    def merge(self, partial: Element, combine: Callable[[Element, Element], Element]) -> Element:
-        """Combine what the members of the team hold. Each gets the result."""
+    def merge(self, partials: Sequence[Element], combine: Combine) -> Element:
+        """Combine all that the members of the team hold. Each gets the result."""
 
     def check(self, unit: Unit) -> None:  # noqa: B027
         """Raise `UnsupportedError` if something that `unit` needs is missing."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
@@ -13,7 +13,7 @@ from hloopt.codegen import llvm, maths, tiling
 from hloopt.codegen.element import Element, join
 from hloopt.codegen.index import Axis
 from hloopt.codegen.loops import Loop, Nest, Tile, bind_flat, serially
-from hloopt.codegen.targets.base import Grid, Target
+from hloopt.codegen.targets.base import Combine, Grid, Target
 from hloopt.codegen.value import I64, POINTER, Operand, Value
 from hloopt.codegen.writer import Function, Unit
 from hloopt.ir import UnsupportedError, did_you_mean
@@ -23,6 +23,7 @@ from hloopt.machine.cpu_dots import TILE_ROWS
 _LIGHT_WORK = 12
 _HEAVY_WORK = 100
 _ITERATIONS_PER_TASK = 8
+_MOST_REPEATED = 1 / 16
 _ARM = "aarch64", "arm64"
 _TILE_BYTES = 256
 
@@ -58,7 +59,7 @@ class _CpuFunction(Function):
             else:
                 terms.append(term)
         # A constant comes last, since an instruction has room for one in its address.
-        for term in sorted(terms[::-1], key=lambda x: (x.constant is not None, x.scope.depth)):
+        for term in sorted(terms, key=lambda x: (x.constant is not None, x.scope.depth)):
             base = super().address(base, type, term)
         return base
 
@@ -131,7 +132,7 @@ class CpuTarget(Target):
             lanes = min(2 * self.vector_bytes // width, loops[-1].size)
             yield from _tiled(function, grid, loops, sharing, rows, lanes)
         else:
-            lanes = self._lanes(loops[-1].size, width, nest.dry_run.work)
+            lanes = self._lanes(nest, width)
             yield from _nested(function, grid, loops, lanes)
 
     def alone(self, function: Function) -> Iterator[None]:
@@ -140,37 +141,50 @@ class CpuTarget(Target):
 
     def sweep(self, function: Function, nest: Nest, lanes: int) -> Iterator[None]:
         with serially(function, nest.loops[:-1]):
-            yield from _vectorized(function, nest.loops[-1], lanes) if nest.loops else (None,)
+            if not nest.loops:
+                yield
+            elif _overlap_pays(nest, lanes):
+                yield from _overlapping(function, nest.loops[-1], lanes)
+            else:
+                yield from _vectorized(function, nest.loops[-1], lanes)
 
     def team_lanes(self, nest: Nest, width: int) -> int:
         if not (width and nest.loops):
             return 1
-        return min(self._most_lanes(width, nest.dry_run.work), nest.loops[-1].size)
+        return min(self._most_lanes(nest, width), nest.loops[-1].size)
 
-    def _most_lanes(self, width: int, work: int) -> int:
+    def _most_lanes(self, nest: Nest, width: int) -> int:
+        work = math.inf if _goes_lane_by_lane(nest) else nest.dry_run.work
         vectors = 4 if work <= _LIGHT_WORK else 2 if work <= _HEAVY_WORK else 1
         return min(vectors * self.vector_bytes // width, 64)
 
-    def _lanes(self, size: int, width: int, work: int) -> int:
+    def _lanes(self, nest: Nest, width: int) -> int:
         """Fewer lanes than the most are worth it if they leave no remainder to write out."""
-        most = self._most_lanes(width, work)
+        size, most = nest.loops[-1].size, self._most_lanes(nest, width)
         choices = (lanes for lanes in (most, most // 2, most // 4) if size % lanes == 0)
         lanes = next(choices, most) if most >= 4 else most
         return min(size, lanes if lanes * width >= self.vector_bytes and size > most else most)
 
-    def merge(self, partial: Element, combine: Callable[[Element, Element], Element]) -> Element:
-        def run(whole: Element, start: int, stop: int) -> Element:
-            return join([part.shuffle(range(start, stop)) for part in whole.parts])
+    def merge(self, partials: Sequence[Element], combine: Combine) -> Element:
+        """It cuts the vectors to powers of two, and halves the longest until one lane is left."""
+        by_lanes: dict[int, Element] = {}
 
-        leftovers = []
-        while (lanes := partial.parts[0].lanes) > 1:
-            half = lanes // 2
-            if lanes % 2:
-                leftovers.append(run(partial, lanes - 1, lanes))
-            partial = combine(run(partial, 0, half), run(partial, half, 2 * half))
-        for leftover in leftovers:
-            partial = combine(partial, leftover)
-        return partial
+        def add(whole: Element, start: int, lanes: int) -> None:
+            if lanes < whole.parts[0].lanes:
+                whole = join([part.shuffle(range(start, start + lanes)) for part in whole.parts])
+            by_lanes[lanes] = combine(by_lanes[lanes], whole) if lanes in by_lanes else whole
+
+        for partial in partials:
+            end = partial.parts[0].lanes
+            while end:
+                lanes = end & -end
+                end -= lanes
+                add(partial, end, lanes)
+        while (lanes := max(by_lanes)) > 1:
+            longest = by_lanes.pop(lanes)
+            add(longest, 0, lanes // 2)
+            add(longest, lanes // 2, lanes // 2)
+        return by_lanes[1]
 
     def optimize(self, module: Any, machine: Any) -> None:
         # The writer has vectorised, hoisted and shared already, so -O2 has little left to gain.
@@ -216,6 +230,30 @@ def _nested(function: Function, grid: Grid, loops: Sequence[Loop], lanes: int) -
     else:
         for _ in _shared_out(function, grid, outer):
             yield from _vectorized(function, last, lanes)
+
+
+def _goes_lane_by_lane(nest: Nest) -> bool:
+    """Whether an access gathers or scatters, so that more lanes only make more code."""
+    for offset in nest.dry_run.offsets:
+        step = nest.loops[-1].step_in(offset)
+        if step is None or abs(step) > tiling.WIDEST_SHUFFLED_STEP:
+            return True
+    return False
+
+
+def _overlap_pays(nest: Nest, lanes: int) -> bool:
+    """Whether to repeat a few iterations rather than write the body again for the remainder.
+    A vector that starts anywhere would straddle the steps of a quotient."""
+    size, indices = nest.loops[-1].size, nest.dry_run.offsets + nest.dry_run.numbers
+    is_cheap = 0 < -size % lanes <= size * _MOST_REPEATED
+    return nest.may_repeat and is_cheap and not any(index.quotients() for index in indices)
+
+
+def _overlapping(function: Function, loop: Loop, lanes: int) -> Iterator[None]:
+    """Whole vectors, of which the last is moved back to end with the loop."""
+    with function.loop(0, loop.size, lanes, lanes) as counter:
+        loop.bind(counter.at_most(loop.size - lanes), lanes, math.gcd(lanes, loop.size))
+        yield
 
 
 def _has_short_rows(nest: Nest) -> bool:
