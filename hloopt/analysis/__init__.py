@@ -30,6 +30,7 @@ from hloopt.analysis.dots import DotLike, dot_sizes, is_small_dot
 from hloopt.analysis.fusion_shares import fusion_shares
 from hloopt.analysis.in_place import can_share_buffer, in_place_pairs
 from hloopt.analysis.induction import Counter, Progression, runs_at_most_once, trip_count
+from hloopt.analysis.labels import label_of
 from hloopt.analysis.layouts import (
     bitcast_layout,
     bitcast_needs_details,
@@ -111,6 +112,7 @@ __all__ = [
     "is_virtual",
     "keeps_state_shape",
     "known_trip_count",
+    "label_of",
     "loop_trips",
     "memory_profile",
     "module_cost",

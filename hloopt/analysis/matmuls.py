@@ -1,14 +1,14 @@
 """Any dot, convolution or attention, or a library's call for one, as a batch of matrix products."""
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from hloopt import ops
+from hloopt.analysis.dot_precision import dot_precision
 from hloopt.analysis.dots import DotSizes
 from hloopt.analysis.library_cost import convolution_flops
-from hloopt.ir import BF16, F16, F32, F64, ElementType, Instruction, Shape, UnsupportedError
+from hloopt.ir import ElementType, Instruction, Shape, UnsupportedError
 from hloopt.ops.attributes import ConvolutionDimensions, Window
 from hloopt.ops.libraries import (
     AttentionCall,
@@ -18,9 +18,6 @@ from hloopt.ops.libraries import (
     config_section,
 )
 from hloopt.ops.linalg import Contraction
-
-_ALGORITHM = re.compile(r"dot_(bf16|f16|tf32|f32|f64)_\w+?(?:_x(\d))?$")
-_ALGORITHM_TYPES = {"bf16": BF16, "f16": F16, "tf32": F32, "f32": F32, "f64": F64}
 
 
 class Matmul(NamedTuple):
@@ -118,14 +115,14 @@ def _convolution(
 
 
 def _in_precision(matmul: Matmul, attributes: dict[str, object]) -> Matmul:
-    """By an op's attributes or a config's fields, which have the same names."""
     if matmul.type.is_complex:
         matmul = matmul._replace(type=matmul.type.component, passes=4)
-    if named := _ALGORITHM.search(str(attributes.get("algorithm")).lower()):
-        passes = matmul.passes * int(named[2] or 1)
-        type = _ALGORITHM_TYPES[named[1]]
-        return matmul._replace(type=type, tf32=named[1] == "tf32", passes=passes)
-    return matmul._replace(tf32="highest" not in str(attributes.get("operand_precision")).lower())
+    precision = dot_precision(attributes)
+    return matmul._replace(
+        type=precision.type or matmul.type,
+        tf32=precision.permits_tf32,
+        passes=matmul.passes * precision.passes,
+    )
 
 
 def _extent(shape: Shape, dims: Iterable[int]) -> int:

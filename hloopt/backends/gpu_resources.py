@@ -11,6 +11,7 @@ from pathlib import Path
 from hloopt.backends.compilation import Compilation
 from hloopt.codegen.gpu.toolkit import find_ptxas
 from hloopt.ir import HloError, UnsupportedError
+from hloopt.ir.wording import installing
 from hloopt.machine import Gpu
 from hloopt.runtime.gpu import LaunchThunk
 from hloopt.runtime.thunks import walk
@@ -40,7 +41,7 @@ def resource_output(compilation: Compilation, gpu: Gpu, data_dir: str | None) ->
 
 def resources_of(compilation: Compilation, gpu: Gpu, data_dir: str | None) -> dict[str, Resources]:
     if not (ptxas := find_ptxas(data_dir)):
-        raise UnsupportedError("the stage resources needs ptxas: pip install 'hloopt[cuda]'")
+        raise UnsupportedError(f"the stage resources needs ptxas; {installing('cuda')}")
     needs = read_log(_log_of(compilation.code.assembly, gpu.architecture, ptxas))
     found = {}
     for thunk in walk(compilation.program.thunks):

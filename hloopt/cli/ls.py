@@ -2,6 +2,7 @@
 
 Each module is compared with the last one of its name: its arguments' shapes, types, shardings,
 layouts and donation, and if those are the same, its constants, its body and XLA's options.
+Given a profile, it lists the programs that ran, the longest first.
 
 examples:
   hloopt ls xla_dump/
@@ -16,7 +17,11 @@ from pathlib import Path
 
 from hloopt.analysis.cost import first_few
 from hloopt.cli.output import print_json, print_notes, print_report_table
+from hloopt.driver import Source
+from hloopt.dumping.profiles.programs import Profile
+from hloopt.export.units import seconds_text
 from hloopt.ir import counted
+from hloopt.tools.profiled_programs import list_programs
 from hloopt.tools.recompiles import ListedModule, list_compilations
 from hloopt.tools.tables import Column, Table, TableRow, line_shortener
 
@@ -25,13 +30,15 @@ _WIDEST_SIGNATURE = 72
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", metavar="FOLDER", help="a folder written by --xla_dump_to, or by hloopt dump")
+    add("folder", metavar="FOLDER", help="a dump folder of XLA's or hloopt's, or a profile")
     add("--module", metavar="NAME", help="only the modules of this name")
     add("--recompiled", action="store_true", help="only the names that come more than once")
     add("--json", action="store_true", help="print the rows as JSON, with whole signatures")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if (source := Source(arguments.folder)).is_profile and (profile := source.read_profile()):
+        return _list_profile(profile, arguments)
     rows = list_compilations(Path(arguments.folder), arguments.module)
     counts = Counter(row.name for row in rows)
     if arguments.recompiled:
@@ -47,26 +54,56 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _list_profile(profile: Profile, arguments: argparse.Namespace) -> int:
+    rows = list_programs(profile, arguments.module)
+    counts = Counter(row["name"] for row in rows)
+    rows = [row for row in rows if counts[row["name"]] > 1 or not arguments.recompiled]
+    if arguments.json:
+        print_json({"rows": rows, "advice": {}})
+        return 0
+    cells = [
+        [
+            "" if row["id"] is None else str(row["id"]),
+            row["name"],
+            seconds_text(row["seconds"]),
+            str(row["devices"]),
+            _short(row["signature"]),
+        ]
+        for row in rows
+    ]
+    numbers = Column("in all runs", "number"), Column("devices", "number")
+    columns = [Column("id", "number"), Column("name"), *numbers, Column("signature")]
+    headline = f"{counted(counts.total(), 'program')} ran; {_repeated(counts)}"
+    print_report_table(Table(headline, columns, [*map(TableRow, cells)]).without_empty_columns())
+    if counts.total() > len(counts):
+        print_notes(["only the dump that --xla_dump_to writes tells why one was compiled again"])
+    return 0
+
+
+def _repeated(counts: Counter[str]) -> str:
+    repeated = [f"{name} {count:,} times" for name, count in counts.most_common() if count > 1]
+    return f"compiled again: {first_few(repeated) or 'none'}"
+
+
 def _table(rows: Sequence[ListedModule], counts: Counter[str]) -> Table:
     """A change has a line of its own, since it is long."""
-    repeated = [f"{name} {count:,} times" for name, count in counts.most_common() if count > 1]
     modules = counted(counts.total(), "module")
     shorten = line_shortener(str(row.traced_at) for row in rows if row.traced_at)
 
     def cells(row: ListedModule) -> list[str]:
         traced_at = shorten(str(row.traced_at)) if row.traced_at else ""
-        return [str(row.id), row.name, str(row.stages or ""), traced_at, _signature(row)]
+        return [str(row.id), row.name, str(row.stages or ""), traced_at, _short(row.signature)]
 
     columns = [Column("id", "number"), Column("name"), Column("stages", "number")]
     return Table(
-        f"{modules}; compiled again: {first_few(repeated) or 'none'}",
+        f"{modules}; {_repeated(counts)}",
         [*columns, Column("traced at", "line"), Column("signature")],
         [TableRow(cells(row), remark=row.error or (row.change and _remark(row))) for row in rows],
     ).without_empty_columns()
 
 
-def _signature(row: ListedModule) -> str:
-    return textwrap.shorten(row.signature or "", _WIDEST_SIGNATURE, placeholder=" ...")
+def _short(signature: str | None) -> str:
+    return textwrap.shorten(signature or "", _WIDEST_SIGNATURE, placeholder=" ...")
 
 
 def _remark(row: ListedModule) -> str:

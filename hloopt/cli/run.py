@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from hloopt.backends import Backend
+from hloopt.backends.compiler import Compiler
 from hloopt.cli import comparing, timings
 from hloopt.cli.batch import add_sources, run_each
 from hloopt.cli.check_flags import add_check_flags, check_options
@@ -143,7 +144,7 @@ def run_one(arguments: argparse.Namespace, source: str) -> int:
 def _compare(
     results: Results, reference: Callable[[], Reference], lowered: Trace, backend: Backend
 ) -> dict[str, Any]:
-    if backend.name != "interpreter":
+    if isinstance(backend, Compiler):
         shared = shared_with_interpreter(reference().module, lowered[-1].module)
         return comparing.compare(results, reference(), shared)
     if any(stage.changed for stage in lowered.stages[1:]):

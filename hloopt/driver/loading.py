@@ -71,6 +71,14 @@ def module_in_proto(data: bytes, name: str) -> Module:
     return _parse(*_as_text(data, name, "pb"))
 
 
+def modules_in_protos(protos: list[bytes], name: str) -> Iterator[Module]:
+    """Several at the cost of one child process."""
+    from hloopt.driver.xla import conversions, in_child
+
+    texts = in_child(f"reading {name}", conversions.protos_to_text, protos)
+    return (_parse(text, f"{name} (as HLO)") for text in texts)
+
+
 def _parse(text: str, name: str, first_line: int = 1) -> Module:
     module = parse(text, name, first_line)
     if module.config.frontend_attributes:

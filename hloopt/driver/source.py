@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,20 +51,21 @@ class Source:
         """Whether it is a folder to read as a dump."""
         return Path(self.location).is_dir() and not self.is_profile
 
-    @property
+    @cached_property
     def is_profile(self) -> bool:
         """A folder that holds a dump too is a dump."""
         path = Path(self.location)
         if not path.is_dir():
             return path.name.lower().removesuffix(".gz").endswith(_PROFILE_SUFFIXES)
-        return not any(path.glob("*module_*.txt")) and self._holds_profile()
+        return not any(path.glob("*module_*.txt")) and self._holds_profile
 
     @property
     def profile_location(self) -> str | None:
         """Of the profile that goes beside it, that it is, or that lies in its dump folder."""
-        has_own = self.is_profile or (self.is_folder and self._holds_profile())
+        has_own = self.is_profile or (self.is_folder and self._holds_profile)
         return self.profile or (self.location if has_own else None)
 
+    @cached_property
     def _holds_profile(self) -> bool:
         from hloopt.dumping.profiles.places import profiles_in
 

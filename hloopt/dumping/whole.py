@@ -16,7 +16,7 @@ from hloopt.ir import HloError, Module
 if TYPE_CHECKING:
     from hloopt.analysis import Partitioning
 
-_PARTITIONED_ENTRY = re.compile(r"\nENTRY \S*_spmd")
+_ENTRY_NAME = re.compile(r"\nENTRY (\S*)")
 
 
 class WholeInterface:
@@ -46,4 +46,6 @@ class WholeInterface:
 
 
 def _is_partitioned(path: Path) -> bool:
-    return bool(_PARTITIONED_ENTRY.search(read_text(path)))
+    from hloopt.analysis import PARTITIONED_MARK
+
+    return any(PARTITIONED_MARK in name for name in _ENTRY_NAME.findall(read_text(path)))

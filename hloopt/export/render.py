@@ -6,6 +6,7 @@ import shutil
 import graphviz
 
 from hloopt.ir import HloError
+from hloopt.ir.wording import installing
 
 # Cairo cannot make a bitmap over 32,767 pixels a side.
 _LARGEST_BITMAP_INCHES = "160,160"
@@ -27,7 +28,7 @@ def render(graph: graphviz.Digraph, format: str) -> bytes:
         picture = pygraphviz.AGraph(string=graph.source).draw(format=format, prog="dot")
     else:
         raise HloError(
-            f"drawing {format} needs Graphviz: put its `dot` on the PATH, or install hloopt's "
-            "`render` extra (pip install 'hloopt[render]'); a .dot file needs neither"
+            f"drawing {format} needs Graphviz, though a .dot file does not: put its `dot` on the "
+            f"PATH, or {installing('render')}"
         )
     return picture

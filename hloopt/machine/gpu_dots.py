@@ -3,6 +3,7 @@
 import math
 
 from hloopt import ops
+from hloopt.analysis.dot_precision import dot_precision
 from hloopt.analysis.dots import DotLike, dot_sizes, is_small_dot
 from hloopt.ir import BF16, C64, C128, F16, F32, F64, ElementType, Instruction
 from hloopt.machine.architectures import capability_of
@@ -55,11 +56,8 @@ def tensor_core_type(op: Instruction) -> ElementType | None:
         return None
     if (type := op.lhs.shape.element_type) is not op.rhs.shape.element_type:
         return None
-    if op.algorithm in ("", "unset"):
-        allows_tf32 = "high" in op.operand_precision and "highest" not in op.operand_precision
-    else:
-        allows_tf32 = op.algorithm == "dot_tf32_tf32_f32"
-    return type if type in (F16, BF16) or (type is F32 and allows_tf32) else None
+    is_tf32 = type is F32 and dot_precision(op.attributes).asks_for_tf32
+    return type if type in (F16, BF16) or is_tf32 else None
 
 
 def uses_tensor_cores(gpu: Gpu, op: Instruction) -> bool:

@@ -26,6 +26,8 @@ from hloopt.ops.rules import (
     require_shape,
 )
 
+_UNSORTED_IN_DUMPS = "; in a dump, XLA:GPU leaves it so only until scatter_simplifier"
+
 
 class DynamicSlice(Operation, opcode="dynamic-slice"):
     """A slice at a computed position. `starts` is one scalar for each dimension or, in old modules,
@@ -327,7 +329,8 @@ def _require_window_dims(
     kept, dropped = getattr(op, window), getattr(op, collapsed) + getattr(op, batching)
     for name in (window, collapsed):
         if list(axes := getattr(op, name)) != sorted(axes):
-            raise ShapeError(f"{name} must be in increasing order, not {list(axes)}")
+            hint = _UNSORTED_IN_DUMPS * (name == "update_window_dims")
+            raise ShapeError(f"{name} must be in increasing order, not {list(axes)}{hint}")
     require_axes(f"{collapsed} with {batching}", dropped, rank)
     require_length(
         window,

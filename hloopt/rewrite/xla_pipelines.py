@@ -2,7 +2,8 @@
 
 A pipeline is named as in XLA's dump files. Its rows are written as in `--passes`, and leave out the
 passes that run with hloopt's defaults. A pass that a pipeline runs with several sets of options has
-a row for each: `like` takes the first, and the replay of a dump tries them all.
+a row for each: `like` takes the first, and the replay of a dump tries them all. So it does with
+the rows for JAX 0.12, which come last.
 """
 
 Rows = tuple[str, ...]
@@ -14,6 +15,12 @@ def _algsimp(*options: str) -> str:
     # This XLA takes the shortcuts of `fast_math` under any flags.
     everywhere = "dot_strength_reduction=false,canonical_dots,prefixes,fast_math"
     return "algsimp{" + ",".join((everywhere, *options)) + "}"
+
+
+def _as_of_0_12(row: str) -> str:
+    """Its algsimp no longer takes the shortcuts that XLA counts as fast math."""
+    kept = row.replace(",fast_math", "").replace(",reciprocals", "")
+    return kept.removesuffix("}") + ",regroup_floats=false}"
 
 
 _CPU_SIMPLIFICATION: Rows = (
@@ -138,4 +145,10 @@ _GPU: dict[str, Rows] = {
     "sanitize-constant-names": (),
 }
 
-PIPELINES = {"cpu": _CPU, "gpu": _GPU}
+PIPELINES = {
+    platform: {
+        name: (*rows, *(_as_of_0_12(row) for row in rows if row.startswith("algsimp{")))
+        for name, rows in pipelines.items()
+    }
+    for platform, pipelines in {"cpu": _CPU, "gpu": _GPU}.items()
+}

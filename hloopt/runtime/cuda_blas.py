@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 
 from hloopt.ir import ElementType, HloError, UnsupportedError
+from hloopt.ir.wording import installing
 from hloopt.runtime.cuda_driver import Context, Resource
 from hloopt.runtime.gpu import Gemm
 
@@ -48,7 +49,7 @@ def _library() -> ctypes.CDLL:
 
         library = ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)
     except (ImportError, RuntimeError, OSError) as error:
-        raise UnsupportedError("a dot needs cuBLAS: run `pip install 'hloopt[cuda]'`") from error
+        raise UnsupportedError(f"a dot needs cuBLAS; {installing('cuda')}") from error
     for name, types in _SIGNATURES.items():
         getattr(library, name).argtypes = types
     library.cublasGetStatusName.restype = ctypes.c_char_p

@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 from hloopt.ir import HloError, UnsupportedError
+from hloopt.ir.wording import installing
 
 NO_GPU = "the NVIDIA driver finds no GPU; cuda-sim needs none"
 _EXPLANATIONS = {
@@ -29,7 +30,9 @@ def api() -> Any:
     try:
         from cuda.bindings import driver
     except ImportError:
-        raise UnsupportedError("running on cuda needs `pip install 'hloopt[cuda]'`") from None
+        raise UnsupportedError(
+            f"running on cuda needs its bindings; {installing('cuda')}"
+        ) from None
     try:
         (status,) = driver.cuInit(0)
     except RuntimeError:

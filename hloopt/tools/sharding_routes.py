@@ -6,14 +6,16 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from hloopt import ops
-from hloopt.analysis import partitioning_of, sharding_sources
+from hloopt.analysis import label_of, partitioning_of, sharding_sources
 from hloopt.ir import HloError, Instruction, Module, Sharding, source_info
-from hloopt.tools.arguments import argument_name, sharding_text
+from hloopt.tools.arguments import sharding_text
 from hloopt.tools.collectives.shardings import PROPAGATION_PASSES
 from hloopt.tools.origins import Origin
 from hloopt.trace import Trace
 from hloopt.trace.descent import collectives_in
 
+# In a cause, as `label_of` writes them. A path is known only by the words that follow it.
+_LABEL = re.compile(r"%[\w.-]*\w|argument \d+|[^ ]+(?= is | has |, whose )")
 _SHOWN_AT_EACH_END = 3
 
 
@@ -39,7 +41,8 @@ class Route(NamedTuple):
         """What the user wrote, and where."""
         name, op, _ = self.path[-1]
         if op.is_parameter and op.parent.is_entry:
-            return f"the argument {argument_name(op)}{name.removeprefix(op.name)}"
+            label = label_of(op)
+            return f"{'the argument ' * (' ' not in label)}{label}{name.removeprefix(op.name)}"
         if op is op.parent.module.entry.root or name.startswith("out_sharding"):
             return f"the result %{name}"
         where = f" at {line}" if (line := source_info(op).line) else ""
@@ -84,7 +87,9 @@ def routes_of(
     if not (module := _after_propagation(trace, position)):
         return []
     by_name = {each.name: each for each in module.instructions()}
-    named = [name for cause in recorded_causes(op) for name in re.findall(r"%([\w.-]*\w)", cause)]
+    arguments = {label_of(each): each.name for each in module.entry.parameters}
+    labels = (label for cause in recorded_causes(op) for label in _LABEL.findall(cause))
+    named = [arguments.get(x, x[1:]) for x in labels if x in arguments or x.startswith("%")]
     served = [by_name[name] for origin in origins for name in origin.made_for if name in by_name]
     if not named:  # partial results, which the operands' shardings bring about
         named = [each.name for user in served for each in user.operands]

@@ -1,6 +1,7 @@
 """A report as a table of text, which the command line, the TUI and pages each draw in their way."""
 
 import linecache
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -71,8 +72,10 @@ def _file_of(line: str) -> str:
 
 
 def percent(part: float, whole: float) -> str:
-    """Only nothing is 0%."""
+    """Only nothing is 0%, and only all is 100%."""
     share = part / whole if whole else 0
+    if 0.995 <= share < 1 and not math.isclose(share, 1):
+        return ">99%"
     return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 

@@ -9,6 +9,9 @@ from functools import cache
 from hloopt.ir import Annotations, BackendConfig, Computation, Instruction, Module, reachable
 from hloopt.trace.fingerprint import comparable_annotations, comparable_values
 
+# Like metadata, it says where an instruction came from. Passes hand it on in differing ways.
+_SPMD_MARK = "is_spmd_generated"
+
 
 class Values:
     """Hashes that are equal for what computes the same value in the same way, across modules.
@@ -39,7 +42,8 @@ class Values:
 def _comparable(annotations: Annotations) -> Hashable:
     if (text := annotations.backend_config) and (config := BackendConfig.editable(text)):
         annotations = annotations._replace(backend_config=json.dumps(config, sort_keys=True))
-    return comparable_annotations(annotations)
+    stated = tuple(each for each in annotations.frontend_attributes if each[0] != _SPMD_MARK)
+    return comparable_annotations(annotations._replace(frontend_attributes=stated))
 
 
 def counterparts(one: Module, other: Module) -> list[tuple[Instruction, Instruction]]:

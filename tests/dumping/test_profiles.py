@@ -1,3 +1,4 @@
+import json
 from itertools import chain
 
 import pytest
@@ -205,3 +206,13 @@ def test_a_bad_profile_gets_a_clear_error(cli, tmp_path, name, content, message)
 def test_a_trace_alone_holds_no_module(cli, tmp_path):
     status, _, err = cli("memory", write_trace(tmp_path / "t.json.gz", on_cpu([thunk("a", 0, 1)])))
     assert status == 1 and "has the times of jit_f, but not its module" in err
+
+
+def test_ls_lists_the_programs_of_a_profile(cli, tmp_path):
+    planes = on_cpu([thunk("last", 0, 5, id=3), thunk("last", 60, 110)])
+    file = write_xplane(
+        tmp_path / "host.xplane.pb", planes, [("jit_f(7)", hloopt.to_proto(MODULE))]
+    )
+    rows = json.loads(cli("ls", str(tmp_path), "--json").out)["rows"]
+    assert [(row["id"], bool(row["signature"])) for row in rows] == [(7, True), (3, False)]
+    assert "2 programs ran; compiled again: jit_f 2 times" in cli("ls", str(file)).out

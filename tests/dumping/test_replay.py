@@ -119,3 +119,11 @@ def test_children_give_the_summary_that_one_process_does(tmp_path, monkeypatch):
     shared = replaying.replay_in_children(source, trace := source.open_dump(), 1)()
     assert trace[1].replayer.cache_info().currsize == 0
     assert shared == changing_passes(trace, replays=True) and shared[0]["rules"]
+
+
+def test_a_newer_xla_that_keeps_the_grouping_of_floats_is_replayed(tmp_path):
+    kept = "p = f32[4] multiply(x, c)\n  ROOT y = f32[4] multiply(p, c)"
+    before = "n = f32[4] negate(x)\n  m = f32[4] negate(n)\n  " + kept.replace("(x", "(m")
+    marked = kept + ', frontend_attributes={is_spmd_generated="true"}'
+    stage = hloopt.open_dump(write_dump(tmp_path, "simplification", "algsimp", before, marked))[1]
+    assert stage.explained.rule_counts == {"double_negation": 1}

@@ -46,7 +46,7 @@ def test_what_needs_no_extra(shell, line, printed):
 )
 def test_what_needs_an_extra_names_it(shell, line, extra):
     done = shell.run(line)
-    assert done.returncode == 1 and f"hloopt[{extra}]" in done.stderr
+    assert done.returncode == 1 and f"`{extra}` extra" in done.stderr
 
 
 @pytest.mark.parametrize("package", ["hloopt", "hloopt_passes"])

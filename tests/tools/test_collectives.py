@@ -221,3 +221,23 @@ def test_a_sharded_file_is_partitioned_unless_its_input_is_asked_for(cli, write)
     assert [report["total"]["dot_flops"] for report in tops] == [2048, 8192]
     by_line = json.loads(cli("memory", file, "--by=line", "--json").out)
     assert 4096 <= by_line["peak_bytes"] < 8192
+
+
+def test_an_argument_is_called_by_its_path_or_its_number(cli, write):
+    dims = "lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+    file = write(
+        "m.hlo",
+        f"""ENTRY main {{
+          Arg_0.1 = f32[64,128] parameter(0)
+          Arg_1.2 = f32[128,256] parameter(1)
+          Arg_2.3 = f32[256,32] parameter(2), metadata={{op_name="params['w']"}}
+          d = dot(Arg_0.1, Arg_1.2), {dims}
+          ROOT e = dot(d, Arg_2.3), {dims}
+        }}""",
+    )
+    flags = "--mesh=data=4", "--shard=0=data;1=data;2=_,data"
+    out = cli("collectives", file, *flags).out
+    assert "operand (argument 1) is" in out and "operand params['w'] is" in out
+    told = cli("why", file, "all-gather", "all-gather.1", *flags).out
+    assert "it is argument 1" in told and "it is the argument params['w']" in told
+    assert "single-device-lowering" not in told

@@ -147,7 +147,9 @@ def test_a_crash_stays_in_the_child():
 
 def test_without_the_extra(load, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(hloopt.HloError, match=r"pip install 'hloopt\[xla\]'"):
+    with pytest.raises(
+        hloopt.HloError, match=r"`xla` extra with: .* -m pip install 'jax>=[0-9.]+'$"
+    ):
         load("m.mlir", STABLEHLO.encode())
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import hloopt
 from hloopt.dumping.profiles.measurement import Measurement
-from hloopt.tools.tables import line_shortener
+from hloopt.tools.tables import line_shortener, percent
 from hloopt.tools.top import GROUPINGS, costs_of, top_report
 
 
@@ -228,3 +228,7 @@ def test_a_scan_stacks_a_residual_for_the_line_that_made_it(top):
         backend_config={{"known_trip_count":{{"n":"4"}}}}
     }}""")
     assert {*by_key(report, "instructions")["/home/me/m.py:1"]} == {"y", "stacked", "zeros"}
+
+
+def test_only_all_is_a_hundred_percent():
+    assert [percent(x, 1000) for x in (0, 1, 999, 1000)] == ["0%", "<1%", ">99%", "100%"]

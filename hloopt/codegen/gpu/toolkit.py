@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from hloopt.ir import HloError, UnsupportedError
+from hloopt.ir.wording import installing
 
 _LIBDEVICE = Path("nvvm", "libdevice", "libdevice.10.bc")
 
@@ -28,8 +29,8 @@ def find_libdevice(data_dir: str | None) -> Path:
         if (file := home / _LIBDEVICE).is_file():
             return file
     raise UnsupportedError(
-        "this module's maths needs NVIDIA's libdevice: run `pip install 'hloopt[cuda]'`, "
-        "or give a CUDA installation as --xla_gpu_cuda_data_dir or CUDA_HOME"
+        "this module's maths needs NVIDIA's libdevice: give a CUDA installation as "
+        f"--xla_gpu_cuda_data_dir or CUDA_HOME, or {installing('cuda')}"
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from hloopt import ops
 from hloopt.ir import HloError, Module, UnsupportedError
+from hloopt.ir.wording import installing
 from hloopt.runtime.child import run_in_child
 
 T = TypeVar("T")
@@ -19,14 +20,13 @@ _CONSTANT_VALUES = re.compile(r' constant\([^"\n]*')
 _NEGATIVE_ZERO = re.compile(r"(?<=[({ ])-0(?=[,)} ])")
 _TOTAL_ORDER = re.compile(r"(\), direction=\w\w, )order=TOTAL\b")
 _LONGEST_REASON = 2000
-_INSTALL = "install it with: pip install 'hloopt[xla]'"
 
 
 def require_extra(purpose: str) -> None:
     if importlib.util.find_spec("jaxlib") is None:
-        raise UnsupportedError(f"{purpose} needs JAX; {_INSTALL}")
+        raise UnsupportedError(f"{purpose} needs JAX; {installing('xla')}")
     if importlib.util.find_spec("jaxlib._hlo") is None:
-        raise UnsupportedError(f"{purpose} needs a newer JAX than the one here; {_INSTALL}")
+        raise UnsupportedError(f"{purpose} needs a newer JAX; {installing('xla')}")
 
 
 def in_child(

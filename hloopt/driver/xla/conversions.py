@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -29,6 +29,10 @@ def proto_to_text(data: bytes) -> str:
             failures.append(error)
     reasons = "; ".join(dict.fromkeys(map(str, failures)))
     raise ValueError(f"it is no valid HloProto or HloModuleProto ({reasons})")
+
+
+def protos_to_text(protos: Iterable[bytes]) -> list[str]:
+    return list(map(proto_to_text, protos))
 
 
 def _possible_modules(data: bytes) -> Iterator[bytes]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from hloopt.driver import Producer
+from hloopt.ir import counted
 from hloopt.tools.bisect.back_end import check_back_end
 from hloopt.tools.bisect.finding import Diagnosis, Finding
 from hloopt.tools.bisect.passes import narrow
@@ -123,7 +124,8 @@ def _without_wrong_pass(
         return Finding(Diagnosis.INCONCLUSIVE, "the input's result has no finite value to compare")
     notes = list(finding.notes)
     if unchecked:
-        notes.append(f"{len(unchecked)} stages on the way were not checked: {unchecked[0].detail}")
+        skipped = counted(len(unchecked), "stage")
+        notes.append(f"{skipped} on the way could not be checked: {unchecked[0].detail}")
     if large and large.is_inherited:
         finding = Finding(Diagnosis.ROUNDING, large.detail)
     elif large:

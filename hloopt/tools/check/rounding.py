@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from hloopt import ops
+from hloopt.analysis.dot_precision import dot_precision
 from hloopt.evaluate import Value, evaluate_op
 from hloopt.evaluate.elementwise import to_double
 from hloopt.evaluate.values import convert, leaves, map_leaves, type_of, working_type
@@ -42,15 +43,6 @@ _SCALING = ops.Multiply, ops.Divide
 _FUNCTIONS = ops.Transcendental, ops.Power, ops.Atan2
 
 _ROUNDED_FACTORS = 0.5
-_TF32 = "dot_tf32_tf32_f32"
-_OPERAND_BITS = {
-    **dict.fromkeys(("dot_bf16_bf16_bf16", "dot_bf16_bf16_f32"), 7),
-    **dict.fromkeys(("dot_f16_f16_f16", "dot_f16_f16_f32", _TF32), 10),
-    "dot_bf16_bf16_f32_x3": 14,
-    "dot_bf16_bf16_f32_x6": 21,
-    "dot_tf32_tf32_f32_x3": 20,
-}
-"""The bits of mantissa that each of a dot's algorithms keeps of its operands."""
 
 
 class Trial:
@@ -222,8 +214,7 @@ def _operand_epsilon(op: Instruction, own: ElementType) -> float:
     """That of the narrower type to which a dot asks that its operands be rounded, or else 0."""
     if not isinstance(op, ops.Dot | ops.Convolution):
         return 0
-    algorithm = _TF32 if "high" in op.operand_precision and not op.algorithm else op.algorithm
-    asked = 2.0 ** -_OPERAND_BITS.get(algorithm, math.inf)
+    asked = 2.0 ** -(dot_precision(op.attributes).mantissa_bits or math.inf)
     return asked if asked > own.epsilon else 0
 
 

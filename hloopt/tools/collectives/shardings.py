@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import cached_property
 
 from hloopt import ops
-from hloopt.analysis import partitioning_of
+from hloopt.analysis import label_of, partitioning_of
 from hloopt.ir import HloError, Instruction, Mesh, Module, Shape, Sharding, SourceInfo, SourceMap
 from hloopt.ir.op_names import primitive_of
-from hloopt.tools.arguments import argument_name, sharding_text
+from hloopt.tools.arguments import sharding_text
 from hloopt.tools.collective_sources import REDUCERS
 from hloopt.tools.collectives.axes import Span
 from hloopt.trace import Trace
@@ -32,7 +32,7 @@ class GivenShardings:
 
     def of_argument(self, parameter: Instruction) -> str:
         sharding = self._sharding(parameter)
-        return argument_name(parameter) + (f" is {sharding_text(sharding)}" if sharding else "")
+        return label_of(parameter) + (f" is {sharding_text(sharding)}" if sharding else "")
 
     def of_reduced(self, served: SourceInfo, span: Span, partial: Shape) -> str:
         """The operands of the op that leaves results of the shape `partial` along the span."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from hloopt import ops
 from hloopt.analysis import flops
+from hloopt.analysis.dot_precision import dot_precision
 from hloopt.analysis.routes import Place, origins
 from hloopt.ir import ElementType, Instruction, Phase, SourceInfo
 from hloopt.ops.control import GEMM_TARGETS
@@ -86,10 +87,8 @@ def _factors(dot: Place) -> tuple[Place, Place]:
 
 def _is_wide_by_default(dot: Instruction) -> bool:
     """Whoever asks for a precision or an algorithm has chosen the type."""
-    attributes, kind = dot.attributes, dot.operands[0].shape.element_type
-    precisions = {str(each).lower() for each in attributes.get("operand_precision", ())}
-    is_chosen = bool(precisions - {"default"} or attributes.get("algorithm"))
-    return kind.is_float and kind.bits >= 32 and not is_chosen
+    kind = dot.operands[0].shape.element_type
+    return kind.is_float and kind.bits >= 32 and dot_precision(dot.attributes).is_default
 
 
 def _widens(op: Instruction) -> bool:

@@ -11,6 +11,7 @@ from hloopt.driver import complaint_about
 from hloopt.evaluate import Value
 from hloopt.evaluate.values import leaves, zeros
 from hloopt.ir import Fingerprints, HloError, Module
+from hloopt.ir.wording import installing
 from hloopt.ops import verify
 from hloopt.tools.prove.answer import Answer, Kind, ProofLimits, Verdict, together, unknown
 from hloopt.tools.prove.cutting import Change, CutOut, Site, Version, plain_replacements
@@ -54,7 +55,7 @@ class Prover:
 
     def __init__(self, limits: ProofLimits | None = None) -> None:
         if not importlib.util.find_spec("z3"):
-            raise HloError("proofs need the solver z3: pip install 'hloopt[prove]'")
+            raise HloError(f"proofs need the solver z3; {installing('prove')}")
         self._limits = limits or ProofLimits()
         self._answers: dict[Hashable, Answer] = {}
         self._counter_examples: dict[Hashable, Difference] = {}

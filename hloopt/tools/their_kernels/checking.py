@@ -9,6 +9,7 @@ from enum import StrEnum
 
 from hloopt import ops
 from hloopt.analysis import device_grid
+from hloopt.analysis.dot_precision import dot_precision
 from hloopt.driver.source import Source
 from hloopt.evaluate import Value, evaluate, evaluate_replicated
 from hloopt.evaluate.values import leaves
@@ -142,7 +143,7 @@ def _allow_tf32(module: Module) -> bool:
         for op in module.instructions()
         if isinstance(op, ops.Dot)
         and op.lhs.shape.element_type is F32
-        and not (op.algorithm or "highest" in op.operand_precision)
+        and dot_precision(op.attributes).is_default
     ]
     for dot in dots:
         dot.parent.update(dot, operand_precision=("high", "high"))

@@ -11,6 +11,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from hloopt.export.units import seconds_text
+from hloopt.tools.tables import percent
 from hloopt.tui import palette
 from hloopt.tui.model.library import View
 from hloopt.tui.model.session import Anchor
@@ -84,7 +85,12 @@ def _names(entry: Entry) -> list[str]:
 
 def _times(result: Profile) -> tuple[str, Sequence[Entry], Iterable[Text]]:
     cells = [
-        [seconds_text(x.seconds), f"{x.share:.0%}", "█" * round(x.share * _BAR_WIDTH), *_names(x)]
+        [
+            seconds_text(x.seconds),
+            percent(x.share, 1),
+            "█" * round(x.share * _BAR_WIDTH),
+            *_names(x),
+        ]
         for x in result.entries
     ]
     what = f"{result.devices} devices in turn" if result.devices > 1 else "the last stage"

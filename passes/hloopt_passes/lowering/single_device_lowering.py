@@ -30,7 +30,7 @@ def single_device_lowering(module: Module) -> None:
         new = _plain(starts[-1] if starts else op, op, b, is_alone)
         if new is None:
             b.computation.remove_dead(b.created[::-1])
-            if not isinstance(op, ops.CustomCall):
+            if is_alone and not isinstance(op, ops.CustomCall):
                 decline(op, "it involves other devices")
             continue
         bypass(op, new)

@@ -26,6 +26,8 @@ algsimp = RuleSet(
     - `dot_strength_reduction=false` keeps a matrix-vector product as a dot, and a product of two
       vectors too unless `vector_dots` is set. `canonical_dots` builds only plain batched matmuls.
     - `reciprocals` divides by a broadcast through its reciprocal.
+    - `regroup_floats=false` keeps the grouping of (x * c) * d, (x + c) + d and (x / y) / z, as
+      JAX 0.12 does.
     - `reduce_first` moves a reduce above a reshape or transpose that others use too.
       `unequal_parts=false` splits the reduce of a concatenate only into parts of one shape.
     - `keep_transposes` merges reshapes around a transpose, where the default makes slices.

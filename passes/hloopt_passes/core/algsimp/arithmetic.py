@@ -79,8 +79,12 @@ def constant_to_the_right(op: Add, b: Builder) -> Instruction | None:
 
 
 @algsimp.rule(Add, exact=on_integers, caveat=_ROUNDING_CANCELS)
-def gather_added_constants(op: Add, b: Builder) -> Instruction | None:
+def gather_added_constants(
+    op: Add, b: Builder, *, regroup_floats: bool = True
+) -> Instruction | None:
     """(x + c) + d -> x + (c + d)"""
+    if not (regroup_floats or on_integers(op)):
+        return None
     match op.lhs:
         case Add(x, c) if type(x) is not Constant and (pair := _constant_pair(c, op.rhs)):
             return b.add(x, _fill(b, b.add(*pair), op))
@@ -225,8 +229,12 @@ def gather_constants_of_products(op: Multiply, b: Builder) -> Instruction | None
 
 
 @algsimp.rule(Multiply, exact=on_integers, caveat=NEW_RANGE)
-def gather_multiplied_constants(op: Multiply, b: Builder) -> Instruction | None:
+def gather_multiplied_constants(
+    op: Multiply, b: Builder, *, regroup_floats: bool = True
+) -> Instruction | None:
     """(x * c) * d -> x * (c * d)"""
+    if not (regroup_floats or on_integers(op)):
+        return None
     lhs, rhs = op.operands
     if type(lhs) is Constant:
         lhs, rhs = rhs, lhs
@@ -239,8 +247,12 @@ def gather_multiplied_constants(op: Multiply, b: Builder) -> Instruction | None:
 
 
 @algsimp.rule(Multiply, exact=on_integers, caveat=NEW_RANGE)
-def scale_before_broadcast(op: Multiply, b: Builder) -> Instruction | None:
+def scale_before_broadcast(
+    op: Multiply, b: Builder, *, regroup_floats: bool = True
+) -> Instruction | None:
     """(x * c) * broadcast(y) -> x * broadcast(y * c), for a scalar constant c"""
+    if not (regroup_floats or on_integers(op)):
+        return None
     product, wide = op.operands[:: -1 if type(op.lhs) is Broadcast else 1]
     if type(wide) is not Broadcast or type(product) is not Multiply:
         return None

@@ -135,9 +135,9 @@ def divide_by_broadcast(op: Divide, b: Builder, *, reciprocals: bool = False) ->
 
 
 @algsimp.rule(Divide, caveat=NEW_RANGE)
-def merge_divisions(op: Divide, b: Builder) -> Instruction | None:
+def merge_divisions(op: Divide, b: Builder, *, regroup_floats: bool = True) -> Instruction | None:
     """(w / x) / (y / z) -> (w * z) / (x * y), and likewise with one inner division"""
-    if not _is_fractional(op):
+    if not (regroup_floats and _is_fractional(op)):
         return None
     match op:
         case Divide(Divide(w, x), Divide(y, z)):

@@ -79,7 +79,7 @@ def reordered(
     if not (is_foreign and x.shape.is_array):
         return x
     sides = (sharding.devices, b.grid.mesh.arranged(spec.axes))[:: 1 if is_incoming else -1]
-    cause = f"the sharding of %{name} {_OTHER_ORDER}"
+    cause = f"the sharding of {name} {_OTHER_ORDER}"
     return b.permute(x, tuple(zip(*sides, strict=True)), cause)
 
 
@@ -88,7 +88,7 @@ def from_one_device(
 ) -> Value:
     """The value that one device along `axes` has as `x`, while the others have zeros."""
     whole, manual = Spec.whole(x.shape.rank), without(b.grid.axes, axes)
-    value = Value(b, op.name, x.shape, goal.reduced if goal else whole, manual)
+    value = Value(b, op, x.shape, goal.reduced if goal else whole, manual)
     if not x.shape.is_array:
         return value.holding(x)
     value.reshard(x, whole._replace(unreduced=axes), value.spec, lambda step: cause)
@@ -139,7 +139,7 @@ def received(b: DeviceBuilder, op: Instruction, value: Value, sharding: Sharding
     if sharding.kind is ShardingKind.MAXIMAL and x.shape.is_array:
         (device,) = sharding.devices
         own = Term(b, x).where(b.partition_id.compare("EQ", device), Term(b, zeros(b, x.shape)))
-        cause = f"the parameter %{op.name} is on device {device} alone"
+        cause = f"{value.name} is on device {device} alone"
         return from_one_device(b, op, own.op, b.grid.axes, None, cause)
     value.manual = b.grid.locate(sharding, x.shape.rank).manual
     return value.holding(reordered(b, x, op.name, sharding, is_incoming=True))
@@ -173,7 +173,7 @@ def enter_manual(op: Instruction, value: Value, goal: Spec | None, manual: Axes)
     sharding, outer, inner = _across_boundary(b.grid, op, op.operands[0], op.shape, inner, manual)
     x = value.to(outer, causes.demand(value, outer, "the shard_map's in_specs want"))
     x = reordered(b, x, value.name, sharding, is_incoming=False)
-    return Value(b, op.name, op.shape, inner, manual).holding(x)
+    return Value(b, op, op.shape, inner, manual).holding(x)
 
 
 def leave_manual(op: Instruction, value: Value, still_manual: Axes) -> Value:
@@ -181,4 +181,4 @@ def leave_manual(op: Instruction, value: Value, still_manual: Axes) -> Value:
     sharding, outer, inner = _across_boundary(b.grid, op, op, value.shape, value.spec, manual)
     x = value.to(inner, causes.demand(value, inner, "the shard_map's out_specs want"))
     x = reordered(b, x, op.name, sharding, is_incoming=True)
-    return Value(b, op.name, op.shape, outer, still_manual).holding(x)
+    return Value(b, op, op.shape, outer, still_manual).holding(x)

@@ -59,12 +59,17 @@ def _role(op: Instruction, operand: int) -> str:
     return "operand"
 
 
+def _apposed(value: Value) -> str:
+    """Its name after a noun, as in "the operand %x" or "the operand (argument 0)"."""
+    return f"({value.name})" if " " in value.name else value.name
+
+
 def demand(value: Value, spec: Spec, who: str) -> Cause:
     """Someone needs a value in a fixed spec. `who` ends in a verb, such as "the loop carries"."""
 
     def cause(step: Step) -> str:
         have, want = _contrast(value.b.grid, value.spec, spec)
-        return f"%{value.name} is {have}, but {who} it {want}"
+        return f"{value.name} is {have}, but {who} it {want}"
 
     return cause
 
@@ -73,7 +78,7 @@ def replication(op: Instruction, value: Value, reason: str) -> Cause:
     grid = value.b.grid
     return lambda step: (
         f"{noun(op)} {reason}, so it is replicated, "
-        f"but its operand %{value.name} is {spelled(grid, value.spec)}"
+        f"but its operand {_apposed(value)} is {spelled(grid, value.spec)}"
     )
 
 
@@ -81,7 +86,7 @@ def for_operand(strategy: Strategy[Any], plan: Plan, operand: int, value: Value)
     def cause(step: Step) -> str:
         op, grid = strategy.op, value.b.grid
         have, want = _contrast(grid, value.spec, plan.operands[operand])
-        subject = f"{noun(op)}'s {_role(op, operand)} %{value.name}"
+        subject = f"{noun(op)}'s {_role(op, operand)} {_apposed(value)}"
         reason = _reason(grid, strategy, plan, operand, step)
         return f"{subject} is {have}, but is needed {want}{reason}"
 
@@ -131,6 +136,6 @@ def for_result(grid: Grid, strategy: Strategy[Any], plan: Plan, made: Spec, goal
 def for_halo(grid: Grid, op: Instruction, halo: Halo, value: Value) -> str:
     verb = "reads" if hasattr(op, "window") else "moves"
     return (
-        f"{noun(op)} {verb} elements across the shards of %{value.name}, "
+        f"{noun(op)} {verb} elements across the shards of {value.name}, "
         f"whose dimension {halo.dim} is sharded over {over(grid, halo.axes)}"
     )

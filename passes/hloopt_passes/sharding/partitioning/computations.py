@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from hloopt import ops
-from hloopt.analysis import invariants, loop_trips
+from hloopt.analysis import PARTITIONED_MARK, invariants, loop_trips
 from hloopt.ir import Computation, Instruction, Shape, ShardingKind
 from hloopt.rewrite import decline
 from hloopt_passes.sharding.partitioning import causes
@@ -58,7 +58,7 @@ class Walker:
         manual: Axes = (),
         share: float = 1,
     ) -> None:
-        name, thread = f"{original.name}_spmd", original.execution_thread
+        name, thread = original.name + PARTITIONED_MARK, original.execution_thread
         self.b = DeviceBuilder(original.module.add_computation(name, thread), context)
         self.values: dict[Instruction, list[Value]] = {}
         self._original, self._callees, self._manual = original, callees, manual
@@ -189,9 +189,7 @@ class Walker:
         self, op: Instruction, shard: Instruction, specs: Specs, manual: Axes
     ) -> list[Value]:
         leaves = zip(op.shape.leaves(), specs, unpacked(self.b, shard), strict=True)
-        return [
-            Value(self.b, op.name, shape, spec, manual).holding(x) for (_, shape), spec, x in leaves
-        ]
+        return [Value(self.b, op, shape, spec, manual).holding(x) for (_, shape), spec, x in leaves]
 
     def shards(self, op: Instruction, specs: Specs, who: str) -> Instruction:
         """What this device holds of `op` by `specs`, which `who` asks for."""
@@ -209,7 +207,7 @@ class Walker:
                 results.append(value)
                 continue
             shard = value.to(goal, causes.demand(value, goal, "a sharding constraint wants"))
-            results.append(Value(self.b, op.name, value.shape, goal, manual).holding(shard))
+            results.append(Value(self.b, op, value.shape, goal, manual).holding(shard))
         return results
 
     def _pass_through(self, op: Instruction, goals: Goals, manual: Axes) -> list[Value]:

@@ -91,7 +91,7 @@ def partition_by_rule(
     for shape, shard, made, stated in zip(leaves, shards, plan.results, goals, strict=True):
         if strategy.operator not in (None, ops.Add) and stated:
             stated = stated.reduced
-        value = Value(b, op.name, shape, goal_for(made, stated), manual)
+        value = Value(b, op, shape, goal_for(made, stated), manual)
         cause = causes.for_result(b.grid, strategy, plan, made, value.spec)
         value.reshard(shard, made, value.spec, cause, strategy.operator)
         if not made.unreduced:
@@ -154,7 +154,7 @@ class Formula(Value):
         self._operands, self._strategy = operands, next(_strategies(op, rule))
         self._planner = Planner(self._strategy, operands, [stated], manual, b.router)
         spec = stated.reduced if stated else self._planner.best()[1].results[0]
-        super().__init__(b, op.name, op.shape, spec, manual)
+        super().__init__(b, op, op.shape, spec, manual)
         self.depth: int = 1 + max((x.depth for x in operands if isinstance(x, Formula)), default=0)
         self.is_free = all(map(_is_free, operands))
 

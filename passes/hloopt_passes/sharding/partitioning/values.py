@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from hloopt.analysis import label_of
 from hloopt.ir import Instruction, Shape
 from hloopt_passes._common.arrays import permuted
 from hloopt_passes._common.collectives import hoisting_budget
@@ -25,8 +26,11 @@ class Value:
     is_free = False
     """Whether any device can compute any part of it alone, and cheaply."""
 
-    def __init__(self, b: DeviceBuilder, name: str, shape: Shape, spec: Spec, manual: Axes) -> None:
-        self.b, self.name, self.shape, self.spec, self.manual = b, name, shape, spec, manual
+    def __init__(
+        self, b: DeviceBuilder, op: Instruction, shape: Shape, spec: Spec, manual: Axes
+    ) -> None:
+        self.b, self.shape, self.spec, self.manual = b, shape, spec, manual
+        self.name = label_of(op)
         self.forms: dict[Spec, Instruction] = {}
         self.share = 1.0
         """How much of the time to reshard it counts: less, if its loop never changes it."""
