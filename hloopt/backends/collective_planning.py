@@ -13,7 +13,7 @@ from hloopt.ir import HloError, Instruction, Shape, ShapeIndex
 from hloopt.ops.collective import AllGatherLike, CollectivePermuteLike
 from hloopt.runtime import collectives
 from hloopt.runtime.collectives import Peers
-from hloopt.runtime.executable import place_of
+from hloopt.runtime.program import place_of
 from hloopt.runtime.thunks import Place, Thunk, View
 
 _SECOND_HALVES = (

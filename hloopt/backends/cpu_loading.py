@@ -1,14 +1,16 @@
 """From a lowered module to a function that runs on this processor."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from hloopt.backends.native_loops import is_inlined
 from hloopt.backends.planning import Planner
+from hloopt.codegen import matmul
 from hloopt.codegen.kernels import Kernel, Kernels
 from hloopt.codegen.loader import Loader
 from hloopt.codegen.targets.cpu import CpuTarget
 from hloopt.ir import Instruction, Module
 from hloopt.runtime import Executable, find_platform
+from hloopt.runtime.threads import SHARE_TASKS, thread_pool
 from hloopt.runtime.thunks import KernelThunk, Place, Thunk, WhileThunk
 
 
@@ -30,8 +32,18 @@ def load(lowered: Module, seed: int) -> Executable:
     program = planner.program()
     program.require_room(executor)
     planner.collectives.reducers.load()
-    library = planner.loader.finish(dict.fromkeys(_launched(program.thunks)))
+    routines = _routines(planner.kernels.unit.declarations)
+    library = planner.loader.finish(dict.fromkeys(_launched(program.thunks)), routines)
     return Executable(program, executor, library.addresses, library, seed)
+
+
+def _routines(called: Container[str]) -> dict[str, int]:
+    """The addresses of hloopt's own routines, each compiled when it is first needed."""
+    addresses = {SHARE_TASKS: thread_pool().address} if SHARE_TASKS in called else {}
+    for type, symbol in matmul.SYMBOLS.items():
+        if symbol in called:
+            addresses |= matmul.routine(type).addresses
+    return addresses
 
 
 def _launched(thunks: Sequence[Thunk]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""While loops as one function each, where every step of theirs is a kernel on one thread.
+"""While loops as one function each, where every step of theirs is a kernel or a copy.
 
 Python sees Ctrl-C only between calls, so such a function pauses when it has done a ration of work.
 All its state is in buffers: to go on, the next call needs only the number of the loop that paused.
@@ -12,12 +12,14 @@ from hloopt.codegen.value import BOOL, I32, I64, POINTER, Value
 from hloopt.codegen.writer import Function, Variable
 from hloopt.ir import Instruction
 from hloopt.machine import host_cpu, time_of, work_of
+from hloopt.runtime.threads import SHARE_TASKS
 from hloopt.runtime.thunks import (
     ConditionalThunk,
     CopyThunk,
     KernelThunk,
     Thunk,
     WhileThunk,
+    is_native,
     walk,
 )
 
@@ -29,7 +31,7 @@ _INLINED_BYTES = 256
 
 def compile_loops(thunks: Sequence[Thunk], kernels: Kernels) -> None:
     for thunk in thunks:
-        if isinstance(thunk, WhileThunk) and all(map(_is_native, walk([thunk]))):
+        if isinstance(thunk, WhileThunk) and is_native([thunk]):
             thunk.symbol = kernels.symbol_for(thunk.op.name)
             _LoopWriter(Function(kernels.unit, I64)).write(thunk)
         else:
@@ -40,12 +42,6 @@ def compile_loops(thunks: Sequence[Thunk], kernels: Kernels) -> None:
 def is_inlined(op: Instruction) -> bool:
     """Whether a compiled loop holds the code of its kernel, rather than a call."""
     return bytes_accessed(op) <= _INLINED_BYTES
-
-
-def _is_native(thunk: Thunk) -> bool:
-    if isinstance(thunk, KernelThunk):
-        return thunk.grid == 1
-    return isinstance(thunk, CopyThunk | WhileThunk | ConditionalThunk)
 
 
 def _nanoseconds(thunks: Sequence[Thunk]) -> int:
@@ -110,9 +106,13 @@ class _LoopWriter:
         function = self._function
         for thunk in thunks:
             match thunk:
-                case KernelThunk(symbol=symbol, first_slot=slot):
+                case KernelThunk(symbol=symbol, first_slot=slot, grid=1):
                     hint = " alwaysinline" * is_inlined(thunk.op)
                     function.statement(f"call void @{symbol}({self._slot(slot)}, i64 0){hint}")
+                case KernelThunk(symbol=symbol, first_slot=slot, grid=tasks):
+                    kernel = function.named(POINTER, f"@{symbol}")
+                    job = kernel, self._slot(slot), function.index(tasks)
+                    function.statement(function.call_text(SHARE_TASKS, "void", *job))
                 case CopyThunk(first_slot=slot, places=[source, _]):
                     arguments = (
                         self._buffer(slot + 1),

@@ -11,8 +11,10 @@ from hloopt.backends.native_loops import compile_loops
 from hloopt.backends.requirements import require_matching_buffers, require_no_host, require_plain
 from hloopt.codegen.kernels import Kernel, Kernels
 from hloopt.codegen.kernels.decomposition import is_small_decomposition
+from hloopt.codegen.kernels.matmul import is_routine_dot
 from hloopt.ir import S32, BackendConfig, Computation, Instruction, Module, Shape, ShapeIndex
-from hloopt.runtime.executable import Program, place_of
+from hloopt.runtime.program import Program, place_of
+from hloopt.runtime.threads import MOST_TASKS
 from hloopt.runtime.thunks import (
     ConditionalThunk,
     CopyThunk,
@@ -24,7 +26,6 @@ from hloopt.runtime.thunks import (
     WhileThunk,
 )
 
-_MOST_TASKS = 1024
 _PARTITIONS = "outer_dimension_partitions"
 
 
@@ -47,7 +48,7 @@ def _tasks(op: Instruction) -> int:
     """What `thread-task-assigner` gave it."""
     try:
         partitions = BackendConfig.read(op.annotations.backend_config).fields[_PARTITIONS]
-        return min(max(math.prod(map(int, partitions)), 1), _MOST_TASKS)
+        return min(max(math.prod(map(int, partitions)), 1), MOST_TASKS)
     except (ValueError, LookupError, TypeError):
         return 1
 
@@ -73,7 +74,8 @@ class Planner:
         compile_loops(thunks, self.kernels)
 
     def library_thunk(self, op: Instruction, views: Sequence[View]) -> Thunk | None:
-        if is_small_decomposition(op) or (call := library_call(op, views)) is None:
+        has_kernel = is_small_decomposition(op) or is_routine_dot(op)
+        if has_kernel or (call := library_call(op, views)) is None:
             return None
         places, first_slot = self.slotted([view.place for view in views])
         return LibraryThunk(op, places, first_slot, *call)

@@ -6,7 +6,7 @@ import ctypes
 import itertools
 import weakref
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -159,14 +159,14 @@ class ObjectFile:
         return data
 
 
-def load_for_host(definitions: str, symbol: str, *, optimize: bool) -> Library:
-    """One function for this processor. Without `optimize` it is ready several times sooner."""
+def load_for_host(definitions: str, *symbols: str, optimize: bool) -> Library:
+    """Functions for this processor. Without `optimize` they are ready several times sooner."""
     machine = _machine(*host(), 2 * optimize)
     module = _parse(definitions, machine)
     if optimize:
         run_passes(module, machine, "sroa", "instruction_combine", "simplify_cfg")
     library = Library()
-    library.link([machine.emit_object(module)], [symbol])
+    library.link([machine.emit_object(module)], symbols, {})
     return library
 
 
@@ -184,13 +184,18 @@ class Library:
         self._jit = _jit(self._number // _LIBRARIES_PER_JIT)
         self.addresses: dict[str, int] = {}
 
-    def link(self, object_files: Iterable[bytes], symbols: Sequence[str]) -> None:
-        """Fill it, once. `symbols` are the functions whose addresses are wanted."""
+    def link(
+        self, object_files: Iterable[bytes], symbols: Sequence[str], imports: Mapping[str, int]
+    ) -> None:
+        """Fill it, once. `symbols` are the functions whose addresses are wanted, and `imports` has
+        the addresses of hloopt's own routines that they call."""
         builder = _binding().JITLibraryBuilder().add_current_process()
         for file in object_files:
             builder.add_object_img(file)
         for symbol in symbols:
             builder.export_symbol(symbol)
+        for symbol, address in imports.items():
+            builder.import_symbol(symbol, address)
         try:
             tracker = builder.link(self._jit, f"library{self._number}")
         except RuntimeError as error:  # a missing symbol, on which a call would have crashed

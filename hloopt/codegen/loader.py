@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from hloopt.codegen.llvm import Library, ObjectFile
 from hloopt.codegen.targets import Target
@@ -42,7 +42,7 @@ class Loader:
         self._batch_lines += lines
         self._total_lines += lines
 
-    def finish(self, symbols: Iterable[str]) -> Library:
+    def finish(self, symbols: Iterable[str], imports: Mapping[str, int] = {}) -> Library:
         """The library with these functions, whether they were added or not."""
         symbols = list(symbols)
         for symbol in symbols:
@@ -52,7 +52,7 @@ class Loader:
         library = Library()
         for thread in self._threads:
             thread.join()
-        library.link([file.take_bytes() for file in self._files], symbols)
+        library.link([file.take_bytes() for file in self._files], symbols, imports)
         return library
 
     def _close_batch(self) -> ObjectFile:

@@ -76,7 +76,7 @@ def load_from_tile(
             ):
                 source = corner.base + column * corner.step + row
                 block = [load_run(source + n * corner.step, BLOCK) for n in range(BLOCK)]
-                for n, vector in enumerate(_transposed(block)):
+                for n, vector in enumerate(transposed(block)):
                     address = function.address(tile, type, (row + n) * corner.lanes + column)
                     function.statement(f"store {vector}, {address}, align {bits_of(type) // 8}")
     address = function.address(tiles[pointer, offset], type, (counter - start) * corner.lanes)
@@ -84,7 +84,7 @@ def load_from_tile(
     return function.pure(type, corner.lanes, text, address)
 
 
-def _transposed(block: Sequence[Value]) -> list[Value]:
+def transposed(block: Sequence[Value]) -> list[Value]:
     """Three rounds interleave pairs of rows. Each shuffle is one instruction, so LLVM need not
     search for it: wide elements stay in their half of the vector until the last round."""
     rows = list(block)

@@ -8,6 +8,7 @@ from hloopt.machine.cpu_dots import (
     has_minor_columns,
     suits_a_cpu_kernel,
     suits_direct_convolution,
+    suits_inner_products,
     suits_register_tiles,
 )
 from hloopt.machine.estimates import Estimate, OpEstimate, estimate
@@ -44,6 +45,7 @@ __all__ = [
     "suits_a_cpu_kernel",
     "suits_cublas",
     "suits_direct_convolution",
+    "suits_inner_products",
     "suits_register_tiles",
     "suits_tiles",
     "time_of",

@@ -62,7 +62,7 @@ CPU = f"""
         simplify-fp-conversions,reduction-splitter,cse
     ),
     layout(row-major-interface,{LAY_OUT}),
-    kernel-formation(kernel-fusion,dce,thread-task-assigner{{task_microseconds=200}}),
+    kernel-formation(kernel-fusion,dce,thread-task-assigner),
     scheduling({SCHEDULE},rematerialization{{memory_limit_bytes={host_cpu().memory_bytes}}})
 """
 CPU_LOWERING = f"{EXPAND},{LAY_OUT},{SCHEDULE}"

@@ -1,23 +1,24 @@
-"""Matrix multiplication by BLAS, shared among hloopt's own threads.
+"""Multiplication of complex matrices by BLAS, shared among Python's threads.
 
 BLAS's threads wait for each other by spinning, so one that loses its core stalls the rest, and
 they go on spinning against the next kernel. Here BLAS runs on one thread for each slab instead.
 """
 
+import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from hloopt.ir import Array
-from hloopt.machine.cpu import host_cpu, usable_cores
-from hloopt.machine.cpu_dots import multiplies_per_handover
-from hloopt.runtime.host import share_tasks
+from hloopt.machine.cpu import usable_cores
 
-_MULTIPLIES_PER_SLAB = multiplies_per_handover(host_cpu())
+_MULTIPLIES_PER_SLAB = 1 << 22
+"""Less work does not repay handing it to a thread of Python's."""
 
 _lock = threading.Lock()
 _calls = 0
@@ -40,6 +41,40 @@ def matmul(lhs: Array, rhs: Array, result: Array) -> None:
 
     with _single_threaded():
         share_tasks(multiply, slabs)
+
+
+@cache
+def _workers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(usable_cores() - 1, 1), "hloopt-worker")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_workers.cache_clear)  # a child has none of the threads
+
+
+def share_tasks(run: Callable[[int], object], count: int) -> None:
+    """The caller works too, and takes over the tasks of any worker that is slow to start."""
+    tasks = list(reversed(range(count)))
+
+    def work() -> None:
+        while True:
+            try:
+                task = tasks.pop()
+            except IndexError:
+                return
+            run(task)
+
+    helpers = []
+    try:
+        with suppress(RuntimeError):  # once the main thread has ended, the pool takes no work
+            for _ in range(min(count, usable_cores()) - 1):
+                helpers.append(_workers().submit(work))
+        work()
+    finally:  # even on Ctrl-C, nothing may outlive the buffers
+        tasks.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
 
 
 def _fitness(result: Array, axis: int) -> tuple[bool, int]:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import platform
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,43 +16,10 @@ import numpy as np
 from hloopt.ir import Array, HloError
 from hloopt.machine.cpu import physical_memory, usable_cores
 from hloopt.runtime.device import DeviceDescription, DeviceMemory, Event, Executor, Stream
+from hloopt.runtime.threads import thread_pool
 
 _ALIGNMENT = 64
 _Kernel = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
-
-
-@cache
-def _workers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(usable_cores() - 1, 1), "hloopt-worker")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_workers.cache_clear)  # a child has none of the threads
-
-
-def share_tasks(run: Callable[[int], object], count: int) -> None:
-    """The caller works too, and takes over the tasks of any worker that is slow to start."""
-    tasks = list(reversed(range(count)))
-
-    def work() -> None:
-        while True:
-            try:
-                task = tasks.pop()
-            except IndexError:
-                return
-            run(task)
-
-    helpers = []
-    try:
-        with suppress(RuntimeError):  # once the main thread has ended, the pool takes no work
-            for _ in range(min(count, usable_cores()) - 1):
-                helpers.append(_workers().submit(work))
-        work()
-    finally:  # even on Ctrl-C, nothing may outlive the buffers
-        tasks.clear()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
 
 
 class HostEvent(Event):
@@ -98,7 +63,7 @@ class InlineStream(Stream):
         if tasks == 1:
             kernel(arguments, 0)
         else:
-            share_tasks(partial(kernel, arguments), tasks)
+            thread_pool().share_tasks(kernel, arguments, tasks)
 
     def record(self) -> Event:
         event = HostEvent()
@@ -148,13 +113,18 @@ def describe_host(name: str) -> DeviceDescription:
     return DeviceDescription(name, platform.machine(), usable_cores(), physical_memory())
 
 
+def _address_of(array: Array) -> int:
+    """The first field of NumPy's `PyArrayObject`. `array.ctypes` takes three times as long."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
 def allocate_aligned(size: int) -> tuple[int, Array]:
     """The address of a new block, and its bytes."""
     try:
         block = np.empty(size + _ALIGNMENT, np.uint8)
     except (MemoryError, ValueError):
         raise HloError(f"out of memory: cannot allocate {size:,} bytes") from None
-    address = ctypes.addressof(ctypes.c_char.from_buffer(block.data))  # faster than block.ctypes
+    address = _address_of(block)
     skipped = -address % _ALIGNMENT
     return address + skipped, block[skipped : skipped + size]
 
@@ -182,7 +152,7 @@ class HostExecutor(Executor):
         return _Kernel(address)
 
     def upload(self, stream: Stream, data: Array) -> DeviceMemory:
-        return DeviceMemory(data.ctypes.data, data.size, data)
+        return DeviceMemory(_address_of(data), data.size, data)
 
     def download(self, stream: Stream, memory: DeviceMemory) -> Array:
         stream.synchronize()

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import array
 import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from hloopt.runtime.counters import Counters
 from hloopt.runtime.device import DeviceMemory, Stream, Timer
 
 _POINTER_BYTES = 8
+Slots: TypeAlias = "array.array[int]"
 
 
 class Place(NamedTuple):
@@ -65,7 +67,7 @@ class Frame:
     stream: Stream
     kernels: Mapping[str, Any]
     memory: Sequence[DeviceMemory]
-    slots: Array
+    slots: Slots
     table: int
     random: RandomSource
     timers: list[tuple[Thunk, Timer]] | None = None
@@ -96,8 +98,7 @@ class Frame:
     def addresses(self, thunk: Thunk) -> list[int]:
         """Those of its buffers, on the device."""
         start = thunk.first_slot
-        addresses: list[int] = self.slots[start : start + len(thunk.places)].tolist()
-        return addresses
+        return self.slots[start : start + len(thunk.places)].tolist()
 
     def read(self, place: Place) -> Array:
         """A copy of the bytes, once the stream has computed them."""
@@ -255,6 +256,12 @@ def walk(thunks: Sequence[Thunk]) -> Iterator[Thunk]:
         yield thunk
         for inner in thunk.nested.values():
             yield from walk(inner)
+
+
+def is_native(thunks: Sequence[Thunk]) -> bool:
+    """Whether they are only the CPU's kernels, copies and control flow."""
+    kinds = KernelThunk, CopyThunk, WhileThunk, ConditionalThunk
+    return all(type(thunk) in kinds for thunk in walk(thunks))
 
 
 def describe(thunks: Sequence[Thunk], indent: str = "") -> Iterator[str]:

@@ -182,8 +182,8 @@ SUM = """x = f32[500] parameter(0)  zero = f32[] constant(0)
 ROOT y = f32[] reduce(x, zero), dimensions={0}, to_apply=add"""
 
 LIBRARY_CALLS = {
-    "BLAS": """x = f32[300,2,200] parameter(0)
-    y = f32[2,300,300] dot(x, x), lhs_batch_dims={1}, lhs_contracting_dims={2},
+    "BLAS": """x = c64[300,2,200] parameter(0)
+    y = c64[2,300,300] dot(x, x), lhs_batch_dims={1}, lhs_contracting_dims={2},
         rhs_batch_dims={1}, rhs_contracting_dims={2}""",
     "numpy.fft": "x = f32[3,8] parameter(0)  y = c64[3,5] fft(x), fft_type=RFFT, fft_length={8}",
     "cholesky": """i = f32[2,40,40] iota(), iota_dimension=1

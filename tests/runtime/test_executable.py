@@ -113,13 +113,13 @@ def test_a_forked_child_calls_its_parents_executable(platform):
 def test_a_thread_that_outlives_the_main_one_can_share_tasks():
     done = python("""
         import threading
-        from hloopt.runtime import host
+        from hloopt.runtime import blas
 
         def work():
             threading.main_thread().join()
-            host.share_tasks(print, 3)
+            blas.share_tasks(print, 3)
 
-        host.usable_cores = lambda: 2
+        blas.usable_cores = lambda: 2
         threading.Thread(target=work).start()
     """)
     assert (done.stdout.split(), done.stderr) == (["0", "1", "2"], "")

@@ -1,4 +1,4 @@
-"""Dots and convolutions as plain loops, for the sizes and types that BLAS does not serve."""
+"""Dots and convolutions as plain loops, for the sizes and types that no routine serves."""
 
 from collections.abc import Callable, Sequence
 

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from hloopt import ops
 from hloopt.analysis import in_place_pairs
 from hloopt.codegen.elemental import Emitter, unsupported
-from hloopt.codegen.kernels import cumulative, decomposition, loop, sorting, update
+from hloopt.codegen.kernels import cumulative, decomposition, loop, matmul, sorting, update
 from hloopt.codegen.kernels.context import Context, Phase
 from hloopt.codegen.memory import Buffer
 from hloopt.codegen.targets import Grid, Target
+from hloopt.codegen.targets.cpu import CpuTarget
 from hloopt.codegen.writer import Function, IndexOverflow, Unit
 from hloopt.ir import PRED, Fingerprints, Instruction, Shape
 
@@ -58,6 +59,9 @@ class Kernels:
 
     def phases(self, op: Instruction, root: Instruction, in_place: bool) -> Iterator[Phase]:
         """`root` is `op`, or what its fusion computes. A phase that recurs is written once."""
+        if isinstance(self.target, CpuTarget) and matmul.is_routine_dot(op):
+            assert isinstance(op, ops.Dot)
+            return iter([partial(matmul.write_matmul, op=op)])
         return _phases(root, in_place, isinstance(op, ops.Fusion) and op.kind == "kInput")
 
     def symbol_for(self, name: str) -> str:

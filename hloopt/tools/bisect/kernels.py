@@ -15,7 +15,7 @@ from hloopt.evaluate import LimitError, Value, evaluate_op
 from hloopt.evaluate.values import TOKEN_VALUE, leaves
 from hloopt.ir import Computation, HloError, Instruction, ShapeIndex, reachable
 from hloopt.runtime import Executable
-from hloopt.runtime.executable import place_of
+from hloopt.runtime.program import place_of
 from hloopt.runtime.thunks import (
     CompoundThunk,
     ConditionalThunk,

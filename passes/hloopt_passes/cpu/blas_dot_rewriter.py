@@ -5,6 +5,7 @@ from hloopt.machine import (
     TILE_ROWS,
     has_minor_columns,
     suits_a_cpu_kernel,
+    suits_inner_products,
     suits_register_tiles,
 )
 from hloopt.ops import Builder
@@ -14,14 +15,14 @@ from hloopt_passes._common.dots import as_matrices, dimension_numbers, sides, wi
 
 blas_dot_rewriter = RuleSet(
     "blas-dot-rewriter",
-    "Give large dots the types and the order of dimensions that BLAS, or a kernel, does best on.",
+    "Give large dots the types and the order of dimensions in which they run fastest.",
 )
 
 _ROWS_THAT_REPAY_A_TRANSPOSE = 32
 
 
 def blas_type(op: Instruction) -> ElementType | None:
-    """The type in which BLAS can compute a dot or convolution, if there is one."""
+    """The type in which the matmul routine or BLAS can compute a dot or convolution, if any."""
     types = [each.shape.element_type for each in (op, *op.operands)]
     if types[0].is_float or types[0].is_complex:
         is_wide = any(type.component is F64 for type in types)
@@ -67,10 +68,21 @@ def put_columns_last(op: ops.Dot, b: Builder) -> Instruction | None:
     sizes = dot_sizes(op)
     if is_small_dot(op) or has_minor_columns(op) or sizes.rows < _ROWS_THAT_REPAY_A_TRANSPOSE:
         return None
-    if (blas_type(op) and not suits_register_tiles(current_cpu(), sizes)) or sizes.columns == 1:
+    if blas_type(op) and not suits_register_tiles(current_cpu(), sizes):
+        return None
+    if sizes.columns == 1 or suits_inner_products(current_cpu(), op):
         return None
     lhs, rhs = sides(op)
     return with_sides(b, op, lhs, rhs.transposed(b, [*rhs.batch, *rhs.contracting, *rhs.free]))
+
+
+@blas_dot_rewriter.rule(ops.Dot)
+def put_few_columns_first(op: ops.Dot, b: Builder) -> Instruction | None:
+    """dot(x, y) -> dot(x, transpose(y)), where y has too few columns to fill a vector"""
+    if is_small_dot(op) or not has_minor_columns(op) or not suits_inner_products(current_cpu(), op):
+        return None
+    lhs, rhs = sides(op)
+    return with_sides(b, op, lhs, rhs.transposed(b, [*rhs.batch, *rhs.free, *rhs.contracting]))
 
 
 @blas_dot_rewriter.rule(ops.Dot)

@@ -13,7 +13,7 @@ from hloopt_passes.cpu.blas_dot_rewriter import blas_type
 
 convolution_to_dot = RuleSet(
     "convolution-to-dot",
-    """Turn large convolutions into a gather of their patches and a dot, which BLAS can run.
+    """Turn large convolutions into a gather of their patches and a dot.
 
     One whose weights fit in the cache is only brought into the form that its kernel runs best.
     """,
@@ -139,7 +139,7 @@ def _suits_patches(op: ops.Convolution, max_patch_bytes: int) -> bool:
     if (type := blas_type(op)) is None or not op.lhs.shape.size:
         return False
     if op.batch_group_count > 1 or features < _FEWEST_FEATURES:
-        decline(op, "it has too few features in each group for BLAS")
+        decline(op, "it has too few features in each group for a dot")
         return False
     if groups * positions * depth * type.byte_size > max_patch_bytes:
         decline(op, "its patches would take too much memory")

@@ -11,11 +11,13 @@ _LOOPS = (
     *(ops.SelectAndScatter, ops.Sort, ops.TopK),
 )
 _TASKS_PER_CORE = 4
+_SHARES_PER_FURTHER_DOT_TASK = 40
+"""Each task of a dot packs its own copy of an operand."""
 
 
 @module_pass("thread-task-assigner")
 def thread_task_assigner(
-    module: Module, *, max_parallelism: int | None = None, task_microseconds: int = 75
+    module: Module, *, max_parallelism: int | None = None, task_microseconds: int = 10
 ) -> None:
     """Split long loops into tasks for several threads, as `outer_dimension_partitions`.
 
@@ -29,9 +31,17 @@ def thread_task_assigner(
             tasks = most
             if task_microseconds > 0:
                 microseconds = time_of(cpu, work_of(op)._replace(cores=1)).seconds * 1e6
-                tasks = min(most, int(microseconds / task_microseconds))
+                tasks = min(most, _tasks_for(op, microseconds / task_microseconds, cpu.cores))
             if partitions := _partitions(op, tasks):
                 set_partitions(op, partitions)
+
+
+def _tasks_for(op: Instruction, shares: float, cores: int) -> int:
+    """How many tasks so many shares of work make. Each core gets as many as the others."""
+    if shares < cores:
+        return int(shares)
+    each = shares / cores / (_SHARES_PER_FURTHER_DOT_TASK if isinstance(op, ops.Dot) else 1)
+    return cores << max(int(each).bit_length() - 1, 0)
 
 
 def _is_parallel_loop(op: Instruction) -> bool:
@@ -39,7 +49,7 @@ def _is_parallel_loop(op: Instruction) -> bool:
         is_loop = op.kind in ("kLoop", "kInput") and not isinstance(op.body.root, ops.Scatter)
         return is_loop and not op.has_side_effects
     if isinstance(op, ops.Dot):
-        return op.shape.element_type.is_integer  # the runtime shares out a BLAS call itself
+        return not op.shape.element_type.is_complex  # the runtime shares out a BLAS call itself
     return (op.is_elementwise or isinstance(op, _LOOPS)) and not op.has_side_effects
 
 

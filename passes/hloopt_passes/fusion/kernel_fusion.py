@@ -21,7 +21,7 @@ def kernel_fusion(module: Module) -> None:
         for op, reason in grouping.reasons.items():
             decline(op, reason)
         for group in grouping.groups:
-            # A bare dot is one for BLAS.
+            # A bare dot is one for the matmul routine.
             if len(group.members) > 1 or isinstance(group.root, ops.Dot):
                 fuse(computation, group)
 
