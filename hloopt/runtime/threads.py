@@ -182,6 +182,10 @@ class ThreadPool:
     """A worker for each core but the caller's. `share_tasks(kernel, buffers, tasks)` runs a kernel
     with them, and compiled loops find the same routine at `address`."""
 
+    _workers: list[threading.Thread] | None
+    _starting: threading.Lock
+    _callers_core: int
+
     def __init__(self, cores: int) -> None:
         self._cores = cores
         self._board = np.zeros(_SEATS + cores * _LINE, np.uint64)
@@ -222,7 +226,7 @@ class ThreadPool:
         self._board[_PATIENCE] = 0
 
     def _reset(self) -> None:
-        self._workers: list[threading.Thread] | None = None
+        self._workers = None
         self._board[:], self._callers_core, self._starting = 0, -1, threading.Lock()
         for seat in range(self._cores):
             self._board[_SEATS + seat * _LINE + 1] = lock = _allocate_lock()

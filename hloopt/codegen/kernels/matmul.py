@@ -69,7 +69,7 @@ def write_matmul(context: Context, op: ops.Dot) -> None:
         row, column, zero = row * height, column * width, Index({})
         corners, matrices = [(row, zero), (zero, column), (row, column)], []
         for side, pointer, corner in zip(_sides(op), pointers, corners, strict=True):
-            (shape, batch_dims, *_), (down, across) = side, _steps(side) or ()
+            (shape, batch_dims, *_), (down, across) = side, _steps(side) or [0, 0]
             start = offset_of(placed(shape.rank, (batch_dims, batch)), shape)
             offset = locate(function, start + corner[0] * down + corner[1] * across).base
             first = function.address(pointer, type, offset)
