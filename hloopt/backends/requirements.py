@@ -1,5 +1,7 @@
 """What a module must be like, beyond valid, for code to be generated from it."""
 
+from functools import lru_cache
+
 from hloopt import ops
 from hloopt.codegen.elemental import unsupported
 from hloopt.ir import Instruction, Shape
@@ -9,6 +11,8 @@ def require_plain(op: Instruction) -> None:
     """Refuse an unknown op, and work on any value but dense, static arrays and tokens."""
     if op.is_opaque:
         raise unsupported(op, "it is from a newer XLA")
+    if _is_plain(op.shape) and all(_is_plain(each.shape) for each in op.operands):
+        return
     if any(each.shape.is_dynamic for each in (op, *op.operands)):
         _require_dynamic_buffers(op)
     elif not (_only_holds_memory(op) or all(x.shape.is_dense for x in (op, *op.operands))):
@@ -21,6 +25,13 @@ def require_plain(op: Instruction) -> None:
             raise unsupported(op, f"no type has the width that {leaf} is packed to")
         if not (leaf.is_array or leaf.is_token):
             raise unsupported(op, f"it has the type {leaf}")
+
+
+@lru_cache(maxsize=1024)
+def _is_plain(shape: Shape) -> bool:
+    if shape.is_tuple:
+        return all(map(_is_plain, shape.elements))
+    return shape.is_array and shape.is_dense and not shape.is_dynamic
 
 
 def _require_dynamic_buffers(op: Instruction) -> None:

@@ -13,6 +13,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
@@ -184,6 +185,8 @@ def weighted_sum(indices: Iterable[Index], weights: Iterable[int]) -> Index:
     terms: dict[Atom, int] = {}
     constant = low = high = 0
     for index, weight in zip(indices, weights, strict=True):
+        if index is ZERO or not weight:
+            continue
         for atom, factor in index.terms.items():
             terms[atom] = terms.get(atom, 0) + factor * weight
         constant += index.constant * weight
@@ -197,9 +200,17 @@ def strides_of(dims: Sequence[int]) -> list[int]:
     return [math.prod(dims[axis + 1 :]) for axis in range(len(dims))]
 
 
+@lru_cache(maxsize=1024)
+def _weights(dims: tuple[int, ...], order: Sequence[int]) -> tuple[int, ...]:
+    """Each dimension's stride, if `order` goes from major to minor. One of size 1 gets 0."""
+    strides = dict(zip(order, strides_of([dims[axis] for axis in order]), strict=True))
+    return tuple(strides[axis] if size > 1 else 0 for axis, size in enumerate(dims))
+
+
 def flatten(index: Sequence[Index], dims: Sequence[int]) -> Index:
-    pairs = zip(dims, strides_of(dims), strict=True)
-    return weighted_sum(index, [stride if size > 1 else 0 for size, stride in pairs])
+    if len(dims) == 1 and dims[0] > 1:
+        return index[0]
+    return weighted_sum(index, _weights(tuple(dims), range(len(dims))))
 
 
 def unflatten(flat: Index, dims: Sequence[int]) -> Indices:
@@ -243,8 +254,7 @@ def confined(index: Indices, dims: Sequence[int]) -> Indices:
 
 def offset_of(index: Indices, shape: Shape) -> Index:
     """Where an element lies in memory, counted in elements."""
-    order = shape.layout.major_to_minor
-    return flatten([index[axis] for axis in order], [shape.dims[axis] for axis in order])
+    return weighted_sum(index, _weights(shape.dims, shape.layout.major_to_minor))
 
 
 def placed(rank: int, *groups: tuple[Iterable[int], Iterable[Index]]) -> Indices:

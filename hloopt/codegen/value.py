@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -18,14 +19,17 @@ FLOAT, DOUBLE, BOOL, I32, I64, POINTER = "float", "double", "i1", "i32", "i64", 
 _FLOAT_BITS = {"half": 16, FLOAT: 32, DOUBLE: 64}
 
 
+@cache
 def bits_of(type: str) -> int:
     return _FLOAT_BITS.get(type) or int(type[1:])
 
 
+@cache
 def vector_of(type: str, lanes: int) -> str:
     return type if lanes == 1 else f"<{lanes} x {type}>"
 
 
+@cache
 def mangled(type: str, lanes: int) -> str:
     """A type as the name of an overloaded intrinsic spells it."""
     scalar = f"f{_FLOAT_BITS[type]}" if type in _FLOAT_BITS else type
@@ -146,6 +150,8 @@ class Value:
 
     def resize(self, type: str, *, signed: bool = False) -> Value:
         """To another width of the same kind of type."""
+        if type == self.type:
+            return self
         if self.is_float:
             return self.cast("fpext" if bits_of(type) > self.bits else "fptrunc", type)
         widen = "sext" if signed else "zext"

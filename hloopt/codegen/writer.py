@@ -97,6 +97,7 @@ class Function:
         self._open = [self.top]
         self._allocas: list[str] = []
         self._known: dict[str, Value] = {}
+        self._integers: dict[tuple[str, int], Value] = {}
         self._serial = itertools.count().__next__
 
     @property
@@ -107,7 +108,7 @@ class Function:
         """Add the function to its unit. `header` is its `define` line, without the brace."""
         last = "ret void" if " void @" in header else "unreachable"
         lines = (*self._allocas, *self.top.lines, last)
-        body = "\n".join(line if line[-1] == ":" else f"  {line}" for line in lines)
+        body = "\n".join([line if line[-1] == ":" else f"  {line}" for line in lines])
         symbol = _GLOBAL.findall(header)[0]
         self.unit.definitions[symbol] = f"{header} {{\nentry:\n{body}\n}}"
 
@@ -118,7 +119,10 @@ class Function:
     def home(self, scopes: Iterable[Scope]) -> Scope:
         """Where something that depends on `scopes` belongs. It leaves a branch only for the sake
         of leaving a loop."""
-        depth = max((scope.depth for scope in scopes), default=0)
+        depth = 0
+        for scope in scopes:
+            if scope.depth > depth:
+                depth = scope.depth
         while depth + 1 < len(self._open) and self._open[depth + 1].is_branch:
             depth += 1
         return self._open[depth]
@@ -131,7 +135,12 @@ class Function:
         return Value(self, self.top, type, lanes, text)
 
     def constant(self, type: str, number: float) -> Value:
-        return Value(self, self.top, type, 1, spell(type, number), number)
+        if not isinstance(number, int):  # as keys, 0.0 and -0.0 would be one
+            return Value(self, self.top, type, 1, spell(type, number), number)
+        if (known := self._integers.get((type, number))) is None:
+            known = Value(self, self.top, type, 1, spell(type, number), number)
+            self._integers[type, number] = known
+        return known
 
     def require_range(self, *bounds: int) -> None:
         """Raise `IndexOverflow` unless these fit an index, with their signs."""

@@ -1,5 +1,7 @@
 """Ops that name or group values."""
 
+import cmath
+
 import numpy as np
 
 from hloopt import ops
@@ -14,18 +16,17 @@ from hloopt.codegen.value import POINTER
 def constant(e: Emitter, op: ops.Constant, index: Indices) -> Element:
     if not op.shape.is_array:
         raise unsupported(op, "a kernel cannot hold a tuple constant")
-    type, array = op.shape.element_type, op.literal.array
-    if (splat := op.literal.splat) is None:
-        table = e.function.named(POINTER, e.function.unit.table(array.tobytes()))
+    type, number = op.shape.element_type, op.literal.splat_number
+    if number is None:
+        table = e.function.named(POINTER, e.function.unit.table(op.literal.array.tobytes()))
         return e.load(Buffer(table, op.shape.plain), index)
-    if not (type.is_float or type.is_complex):
-        return e.number(type, int(splat))
+    if not cmath.isnan(number):
+        return e.number(type, number)
+    splat = op.literal.splat
     # Through its bits, since a cast would quieten a signalling NaN.
     register = register_type(type)
     wide = np.float32 if register == "float" else np.float64
     parts = np.array([splat]).view(wide) if type.bits >= 32 else np.array([splat]).astype(wide)
-    if not np.isnan(parts).any():
-        return e.number(type, complex(*parts))
     bits = parts.view(f"u{parts.itemsize}")
     integer = f"i{8 * parts.itemsize}"
     return join([e.function.constant(integer, int(each)).bitcast(register) for each in bits])

@@ -21,10 +21,20 @@ def row_major_layout(module: Module) -> None:
         if any(isinstance(op, ops.Fusion | ops.AsyncStart) for op in computation.callers):
             for op in computation.post_order():
                 computation.update(op, shape=_dense(op.shape), why="drop_layout_details")
-        else:
+        elif not _is_settled(computation, signature):
             _Assigner(computation, signature if computation.is_entry else None).run()
     if module.config.entry_computation_layout is not None:
         module.configure(entry_computation_layout=signature)
+
+
+def _is_settled(computation: Computation, signature: Signature) -> bool:
+    """Whether all is row-major already and nothing asks for more, as in most programs."""
+    shapes = {op.shape for op in computation.instructions}
+    if computation.is_entry:
+        shapes.update(signature.parameters, [signature.result])
+    if any(shape is not _row_major(shape) or shape.is_dynamic for shape in shapes):
+        return False
+    return not any(isinstance(op, ops.Fusion) or is_pinned(op) for op in computation.instructions)
 
 
 class _Assigner:

@@ -20,15 +20,25 @@ def dependencies(computation: Computation) -> Needs:
     return needs
 
 
+def _depths(needs: Needs) -> dict[Instruction, int]:
+    """The length of the longest chain of ops that run code, up to each op."""
+    depth: dict[Instruction, int] = {}
+    for op, needed in needs.items():
+        depth[op] = max(map(depth.__getitem__, needed), default=0) + (not is_virtual(op))
+    return depth
+
+
+def has_one_order(needs: Needs) -> bool:
+    """Whether the ops that run code form a single chain."""
+    return max(_depths(needs).values()) == sum(not is_virtual(op) for op in needs)
+
+
 def deepest_operand_first(flow: Flow, needs: Needs) -> list[Instruction]:
     """Finish one operand before starting the next, the one with most work behind it first.
 
     An op that frees at least what it takes runs as soon as it can.
     """
-    depth: dict[Instruction, int] = {}
-    for op, needed in needs.items():
-        depth[op] = max(map(depth.__getitem__, needed), default=0) + (not is_virtual(op))
-    deepest_first = partial(sorted, key=depth.__getitem__, reverse=True)
+    deepest_first = partial(sorted, key=_depths(needs).__getitem__, reverse=True)
     ends = deepest_first(op for op in reversed(needs) if not op.users)
     return _eagerly(flow, needs, depth_first(ends, lambda op: deepest_first(needs[op])))
 

@@ -23,10 +23,12 @@ def hlo_memory_scheduler(
     profiles: dict[Computation, MemoryProfile] = {}
     for computation, flow in dataflow(module).items():
         needs = _schedules.dependencies(computation)
-        if algorithm == "best":
-            orders = [list(needs), *(each(flow, needs) for each in _ALGORITHMS.values())]
-        else:
+        if algorithm != "best":
             orders = [_ALGORITHMS[algorithm](flow, needs)]
+        elif _schedules.has_one_order(needs):
+            orders = [list(needs)]
+        else:
+            orders = [list(needs), *(each(flow, needs) for each in _ALGORITHMS.values())]
         candidates = (profile_order(flow, order, profiles) for order in orders)
         profiles[computation] = min(candidates, key=lambda profile: profile.peak_bytes)
     for computation in module.computations():

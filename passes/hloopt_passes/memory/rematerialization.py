@@ -14,6 +14,7 @@ from hloopt.analysis import (
     is_virtual,
     profile_order,
     sequential_callees,
+    sequential_computations,
     value_bytes,
 )
 from hloopt.ir import Computation, Instruction, Module, depth_first
@@ -40,8 +41,18 @@ def rematerialization(module: Module, *, memory_limit_bytes: int = 0) -> None:
     if not module.config.is_scheduled:
         decline(None, "it has no schedule; run hlo-memory-scheduler first")
         return
+    if _fits_all_at_once(module, memory_limit_bytes):
+        return
     while _lower_peak(module, memory_limit_bytes):
         pass
+
+
+def _fits_all_at_once(module: Module, limit: int) -> bool:
+    """A bound on the peak that is far quicker to find than the peak."""
+    shapes = [op.shape for each in sequential_computations(module) for op in each.instructions]
+    shapes += (*module.signature.parameters, module.signature.result)  # they may have tiles
+    arrays = [leaf for shape in shapes for _, leaf in shape.leaves() if not leaf.is_unbounded]
+    return sum(array.padded_byte_size for array in arrays) <= limit
 
 
 def _lower_peak(module: Module, limit: int) -> bool:
