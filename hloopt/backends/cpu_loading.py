@@ -8,10 +8,11 @@ from hloopt.codegen import matmul
 from hloopt.codegen.kernels import Kernel, Kernels
 from hloopt.codegen.loader import Loader
 from hloopt.codegen.targets.cpu import CpuTarget
+from hloopt.codegen.writer import Unit
 from hloopt.ir import Instruction, Module
 from hloopt.runtime import Executable, find_platform
 from hloopt.runtime.threads import SHARE_TASKS, thread_pool
-from hloopt.runtime.thunks import KernelThunk, Place, Thunk, WhileThunk
+from hloopt.runtime.thunks import KernelThunk, Place, Thunk, WhileThunk, walk
 
 
 class _LoadingPlanner(Planner):
@@ -27,6 +28,22 @@ class _LoadingPlanner(Planner):
         return super().kernel_thunk(op, places, kernel)
 
 
+class _CpuExecutable(Executable):
+    """The kernels inside its compiled loops are loaded alone only if a tool steps through them."""
+
+    unit: Unit
+
+    def with_thunks(self, thunks: Sequence[Thunk]) -> Executable:
+        other = super().with_thunks(thunks)
+        symbols = {x.symbol for x in walk(self.program.thunks) if isinstance(x, KernelThunk)}
+        if missing := sorted(symbols - self._kernels.keys()):
+            loader = Loader(CpuTarget.host(), self.unit)
+            library = loader.finish(missing, _routines(self.unit.declarations))
+            kernels = {x: self.executor.kernel_at(at) for x, at in library.addresses.items()}
+            other._kernels, other._code = self._kernels | kernels, (self._code, library)
+        return other
+
+
 def load(lowered: Module, seed: int) -> Executable:
     planner, executor = _LoadingPlanner(lowered), find_platform("cpu").executors[0]
     program = planner.program()
@@ -34,7 +51,9 @@ def load(lowered: Module, seed: int) -> Executable:
     planner.collectives.reducers.load()
     routines = _routines(planner.kernels.unit.declarations)
     library = planner.loader.finish(dict.fromkeys(_launched(program.thunks)), routines)
-    return Executable(program, executor, library.addresses, library, seed)
+    executable = _CpuExecutable(program, executor, library.addresses, library, seed)
+    executable.unit = planner.kernels.unit
+    return executable
 
 
 def _routines(called: Container[str]) -> dict[str, int]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -54,6 +56,13 @@ class Executable(LoadedModule):
     @property
     def temporary_bytes(self) -> int:
         return self.program.assignment.temporary_bytes + self.program.scratch_bytes
+
+    def with_thunks(self, thunks: Sequence[Thunk]) -> Executable:
+        """A copy that runs other thunks on the same buffers. They may launch any of the kernels,
+        even those inside a compiled loop."""
+        other = copy.copy(self)
+        other.program, other._is_native = replace(self.program, thunks=thunks), is_native(thunks)
+        return other
 
     def on_devices(self, arguments_per_device: Sequence[Sequence[Any]]) -> list[Value]:
         frames = self._frames(arguments_per_device)

@@ -7,7 +7,6 @@ iterations go kernel by kernel.
 from __future__ import annotations
 
 import contextlib
-import copy
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -38,8 +37,7 @@ def shares_in_loops(
     program, samples = executable.program, list[_Sample]()
     if not any(map(_is_compiled_loop, walk(program.thunks))):
         return {}
-    stepped = copy.copy(executable)
-    stepped.program = replace(program, thunks=list(_sampled(program.thunks, samples)))
+    stepped = executable.with_thunks(list(_sampled(program.thunks, samples)))
     with contextlib.suppress(_EnoughError):
         stepped(*arguments)
     return {sample.op: sample.shares() for sample in samples if sample.times}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import itertools
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -76,8 +75,8 @@ class _Inspector:
         self._exchanges: dict[Instruction, list[deque[_Execution]]] = {}
 
     def run(self) -> None:
-        stepped, program = copy.copy(self._executable), self._executable.program
-        stepped.program = replace(program, thunks=self._wrap(program.thunks))
+        program = self._executable.program
+        stepped = self._executable.with_thunks(self._wrap(program.thunks))
         sharing = Sharing(self._reference.module, program.module)
         on_devices(stepped, sharing.split(self._reference.arguments))
 
