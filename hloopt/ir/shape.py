@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -91,6 +91,7 @@ class Layout(NamedTuple):
         return f"{{{order}:{self.details}}}" if self.details else f"{{{order}}}"
 
 
+_layout_text = lru_cache(maxsize=1024)(Layout.__str__)
 _interned: WeakValueDictionary[tuple[Any, ...], Shape] = WeakValueDictionary()
 _interning = threading.RLock()
 
@@ -109,6 +110,7 @@ class Shape:
         "element_type",
         "elements",
         "is_array",
+        "is_dynamic",
         "is_tuple",
         "layout",
         "rank",
@@ -121,6 +123,8 @@ class Shape:
     dynamic: tuple[bool, ...]
     elements: tuple[Shape, ...]
     is_array: bool
+    is_dynamic: bool
+    """Whether a size of any of its arrays is known only at run time."""
     is_tuple: bool
     rank: int
     size: int
@@ -157,6 +161,7 @@ class Shape:
         self.dims = dims = tuple(map(int, dims))  # passes hand in NumPy integers
         self.dynamic, self.elements = dynamic, elements
         self.is_array = element_type.bits > 0
+        self.is_dynamic = bool(dynamic) or True in [element.is_dynamic for element in elements]
         self.is_tuple = element_type is ElementType.TUPLE
         self.rank, self.size = len(dims), math.prod(dims)
         self.text = self._format(layouts=True)
@@ -177,17 +182,17 @@ class Shape:
     @property
     def text_without_layout(self) -> str:
         """Its text without layouts, such as `f32[2,3]`."""
-        return self._format(layouts=False)
+        return self._format(layouts=False) if self.elements else self.text.partition("{")[0]
 
     def _format(self, layouts: bool) -> str:
         if self.is_tuple or self.elements:
             parts = (part.text if layouts else part.text_without_layout for part in self.elements)
             return f"{'' if self.is_tuple else 'b'}({join_with_indices(parts)})"
-        sizes = [str(size) for size in self.dims]
+        sizes = list(map(str, self.dims))
         for axis, is_dynamic in enumerate(self.dynamic):
             if is_dynamic:
                 sizes[axis] = "?" if self.dims[axis] == UNBOUNDED else f"<={sizes[axis]}"
-        layout = self.layout if layouts and (self.dims or self.layout.details) else ""
+        layout = _layout_text(self.layout) if layouts and (sizes or self.layout.details) else ""
         return f"{self.element_type.text}[{','.join(sizes)}]{layout}"
 
     @property
@@ -199,11 +204,6 @@ class Shape:
     def is_scalar(self) -> bool:
         """Whether it is an array of rank 0."""
         return self.is_array and not self.dims
-
-    @property
-    def is_dynamic(self) -> bool:
-        """Whether a size of any of its arrays is known only at run time."""
-        return bool(self.dynamic) or any(element.is_dynamic for element in self.elements)
 
     @property
     def is_unbounded(self) -> bool:
@@ -296,6 +296,8 @@ class Shape:
 
     def with_type(self, element_type: ElementType) -> Shape:
         """The same array with another element type."""
+        if element_type is self.element_type and self.is_array:
+            return self
         layout = self.layout
         if layout.details and element_type.bits != self.element_type.bits:
             layout = layout.packed_to(0)

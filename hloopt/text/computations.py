@@ -17,7 +17,8 @@ _INSTRUCTION_START = re.compile(rf"{_NAMED_START.pattern}|\w+\[|\(")
 _PARAMETERS = re.compile(TUPLE_TEXT)
 _ANOTHER_COMPUTATION = re.compile(r"\n\}[^\n]*+\s*+[^\s/]")
 _END_AND_HEADING = re.compile(
-    rf"\n\}}\n++(ENTRY |)%?({IDENTIFIER}) {TUPLE_TEXT} -> ({SHAPE_TEXT}) \{{(?=\n)"
+    rf"\n\}}\n++(ENTRY |(?!ENTRY |HloModule ))%?({IDENTIFIER})"
+    rf"(?: {TUPLE_TEXT} -> ({SHAPE_TEXT}))? \{{(?=\n)"
 )
 """The usual way from one computation into the next. Real modules have thousands of tiny ones."""
 
@@ -59,7 +60,8 @@ class ComputationReader:
             scope = Scope(cursor)
             read_lines(cursor, scope, self._by_name)
             following = _END_AND_HEADING.match(cursor.text, cursor.pos)
-            if following and scope.by_name and (next_result := shape_of(following[3])):
+            next_result = shape_of(following[3]) if following and following[3] else None
+            if following and scope.by_name and (next_result or not following[3]):
                 last = scope.finish(name)
             else:
                 following, last = None, self._read_rest(scope).finish(name, self._read_thread())

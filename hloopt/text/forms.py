@@ -3,11 +3,13 @@
 The caches outlive a module, because the stages of a dump repeat each other's lines.
 """
 
+import re
 from functools import lru_cache
 from typing import Any
 
 from hloopt.ir import Annotations, Instruction, Metadata
 from hloopt.ir.declaration import Attribute, Callee, Field
+from hloopt.ops import Collective
 from hloopt.text.attributes import (
     COMMON_READERS,
     NEXT_KEY,
@@ -23,13 +25,14 @@ Form = tuple[tuple[Any, ...], tuple[Any, ...], Annotations, Metadata | None]
 """An instruction's attribute values, callees' names, annotations and metadata."""
 
 _METADATA = ", metadata={"
+_CHANNEL = re.compile(r", channel_id=(?!1,)([0-9]{1,9})(?=,)")
 
 
 @lru_cache(maxsize=16384)
 def form_of(op_class: type[Instruction], text: str) -> Form | None:
     """What the text after an op's operands says; None if it is not plain.
 
-    Most differ from an earlier one only in their metadata, or in what they call.
+    Most differ from an earlier one only in their metadata, their channel, or what they call.
     """
     before, _, after = text.partition(_METADATA)
     if after and _METADATA not in after and (canonical := CANONICAL.match(after)):
@@ -38,6 +41,9 @@ def form_of(op_class: type[Instruction], text: str) -> Form | None:
             form = form_of(op_class, before + after) if after.startswith(", ") else None
         # `Metadata(text)`, without the Python call that a NamedTuple's constructor costs.
         return form and (form[0], form[1], form[2], tuple.__new__(Metadata, (canonical[0][:-1],)))
+    if (channel := _CHANNEL.match(text)) and issubclass(op_class, Collective):
+        form = form_of(op_class, f", channel_id=1{text[channel.end() :]}")
+        return form and ((int(channel[1]), *form[0][1:]), form[1], form[2], form[3])
     before, _, name = text.rpartition("=%")  # a last attribute that names a callee
     if name and before and "," not in name:
         form = form_of(op_class, f"{before}=%")

@@ -33,7 +33,7 @@ Operands = tuple[Instruction, ...]
 
 def read_lines(cursor: Cursor, scope: Scope, computations: Mapping[str, Computation]) -> None:
     """As many as can be read, from the end of a line. This is most of the parser's time."""
-    by_name = scope.by_name
+    by_name, separator = scope.by_name, ", %"
     for line in _LINE.finditer(cursor.text, cursor.pos):
         is_root, name, head_text, inside, tail = line.groups()
         if (head := _head_of(head_text)) is None:
@@ -56,11 +56,12 @@ def read_lines(cursor: Cursor, scope: Scope, computations: Mapping[str, Computat
         elif (names := inside.removeprefix("%")) in by_name:
             operands = (by_name[names],)
         else:
-            first, _, second = names.partition(", %")
+            first, _, second = names.partition(separator)
             if second in by_name and first in by_name:
                 operands = (by_name[first], by_name[second])
             elif inside:
                 operands = _operands(inside, by_name)
+                separator = ", %" if "%" in inside else ", "  # JAX prints no sign
         if operands is None or (arity != len(operands) and arity is not None):
             break
         # Python specialises the constructor for one class, and is slow when it sees many.

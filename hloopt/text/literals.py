@@ -11,7 +11,7 @@ from hloopt.ir.arrays import np
 from hloopt.text.cursor import COMMENT, Cursor, read_exactly
 from hloopt.text.limits import MAX_ARRAY_RANK, MAX_TEXT_BYTES
 from hloopt.text.numbers import NumberError, read_numbers, read_row, write_numbers
-from hloopt.text.scalars import plain_scalar
+from hloopt.text.plain_literals import plain_literal
 from hloopt.text.shapes import read_array_shape
 
 ELIDED = "{...}"
@@ -65,13 +65,15 @@ def _skip_repeated_shape(cursor: Cursor, shape: Shape) -> None:
 
 def short_literal(shape: Shape, text: str) -> Literal | None:
     """The array that is exactly this text, if it is short. An elided one is never shared."""
+    if text == ELIDED:
+        return _elided(shape)
     is_plain = shape.is_array and len(text) < _SHORT_TEXT and ("{" in text or not shape.dims)
     return _short_literal(shape, text) if is_plain else None
 
 
 @lru_cache(maxsize=4096)
 def _short_literal(shape: Shape, text: str) -> Literal | None:
-    literal = plain_scalar(shape, text) or read_exactly(
+    literal = plain_literal(shape, text) or read_exactly(
         text, lambda cursor: read_literal(cursor, shape)
     )
     return literal if literal and not literal.is_elided else None

@@ -23,7 +23,7 @@ SHAPE_TEXT = rf"\w++\[[^\]]*+\](?:\{{[^{{}}]*+\}})?+|{TUPLE_TEXT}"
 
 _SHAPE_TEXT = re.compile(rf"(?:{SHAPE_TEXT})(?!\s*+(?:/|\{{\s*+[\d:/}}]))")
 _SIZES = r"(?:[0-9]{1,9}+(?:,[0-9]{1,9}+){0,63}+)"
-_PLAIN_ARRAY = re.compile(rf"(\w++)\[({_SIZES})\](?:\{{({_SIZES})\}})?")
+_PLAIN_ARRAY = re.compile(rf"(\w++)\[({_SIZES}?)\](?:\{{({_SIZES})\}})?")
 _ARRAY_START = re.compile(r"\w++\[")
 _INDEX_COMMENT = re.compile(r", /\*index=[0-9]++\*/")
 _LAYOUT_START = re.compile(rf"\{{(?:\s++|{COMMENT})*+[\d:}}]")
@@ -59,18 +59,25 @@ def _plain_array(text: str) -> Shape | None:
     found = _PLAIN_ARRAY.fullmatch(text)
     if not (found and (element_type := ELEMENT_TYPES.get(found[1])) and element_type.bits):
         return None
-    dims = tuple(map(int, found[2].split(",")))
-    layout = Layout(tuple(map(int, found[3].split(",")))) if found[3] else None
-    if layout and sorted(layout.minor_to_major) != list(range(len(dims))):
+    dims = tuple(map(int, found[2].split(","))) if found[2] else ()
+    layout = _plain_layout(found[3]) if found[3] else Layout.row_major(len(dims))
+    if not layout or len(layout.minor_to_major) != len(dims) or math.prod(dims) >= 2**56:
         return None
-    return Shape(element_type, dims, layout) if math.prod(dims) < 2**56 else None
+    return Shape(element_type, dims, layout)
+
+
+@lru_cache(maxsize=1024)
+def _plain_layout(text: str) -> Layout | None:
+    order = tuple(map(int, text.split(",")))
+    return Layout(order) if sorted(order) == list(range(len(order))) else None
 
 
 def _flat_tuple(text: str) -> Shape | None:
     if not (text.startswith("(") and text.endswith(")")) or "/*" in (text := without_indices(text)):
         return None
     parts = text[1:-1].split(", ")
-    elements = [shape for part in parts if (shape := _ARRAY_START.match(part) and shape_of(part))]
+    known = {part: _ARRAY_START.match(part) and shape_of(part) for part in set(parts)}
+    elements = list(filter(None, map(known.get, parts)))
     return Shape.tuple_of(elements) if len(elements) == len(parts) else None
 
 

@@ -4,7 +4,7 @@ import pytest
 from hloopt.ir import BF16, F32, Literal, Shape
 from hloopt.text import parse_literal, parse_shape
 from hloopt.text.literals import write_literal
-from hloopt.text.scalars import plain_scalar
+from hloopt.text.plain_literals import plain_literal
 
 
 def test_floats_agree_with_the_general_reader_and_printer():
@@ -12,7 +12,7 @@ def test_floats_agree_with_the_general_reader_and_printer():
     for value in [*bits.view(np.float32), 0.0, -0.0, np.inf, -np.inf, 1e-45, 0.1]:
         if np.isfinite(value) or np.isinf(value):
             general = Literal.of(value, F32)
-            quick = plain_scalar(Shape(F32), write_literal(general))
+            quick = plain_literal(Shape(F32), write_literal(general))
             assert (quick, hash(quick), quick.splat) == (general, hash(general), general.splat)
 
 
@@ -21,7 +21,15 @@ def test_floats_agree_with_the_general_reader_and_printer():
 )
 def test_integers_and_truth_values(text):
     shape, value = text.split()
-    assert plain_scalar(parse_shape(shape), value) == parse_literal(text)
+    assert plain_literal(parse_shape(shape), value) == parse_literal(text)
+
+
+@pytest.mark.parametrize("text", ["s32[3] {0, -2, 4}", "f32[2] {0.161, -inf}", "u32[1,1] { {7} }"])
+def test_small_arrays_agree_with_the_general_reader_and_printer(text):
+    shape, value = text.split(" ", 1)
+    quick, general = plain_literal(parse_shape(shape), value), parse_literal(text)
+    assert (quick, write_literal(quick)) == (general, write_literal(general))
+    assert quick.array.tolist() == general.array.tolist()
 
 
 @pytest.mark.parametrize(
@@ -34,16 +42,21 @@ def test_integers_and_truth_values(text):
         "s32[] 2147483648",
         "s32[2] 1",
         "bf16[] 0.1",
+        "s32[2] {1,2}",
+        "s32[2] {1, 2, 3}",
+        "s32[2] {1, 2",
+        "s32[1,1] {1}",
+        "pred[1] {true}",
     ],
 )
 def test_any_other_spelling_is_left_to_the_general_reader(text):
-    shape, value = text.split()
-    assert plain_scalar(parse_shape(shape), value) is None
+    shape, value = text.split(" ", 1)
+    assert plain_literal(parse_shape(shape), value) is None
 
 
 def test_bf16_agrees_with_the_general_reader_and_printer():
     for value in np.arange(0, 2**16, 17, dtype=np.uint16).view(BF16.dtype):
         if not np.isnan(np.float32(value)):
             general = Literal.of(value, BF16)
-            quick = plain_scalar(Shape(BF16), write_literal(general))
+            quick = plain_literal(Shape(BF16), write_literal(general))
             assert (quick, repr(quick.splat_number)) == (general, repr(general.splat_number))

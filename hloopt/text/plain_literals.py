@@ -5,16 +5,24 @@ import struct
 from hloopt.ir import BF16, F32, PRED, S32, S64, U32, Literal, Shape
 
 _INTEGER_CODES = {S32: "=i", S64: "=q", U32: "=I"}
+_BRACES = ("", ""), ("{", "}"), ("{ {", "} }")
 
 
-def plain_scalar(shape: Shape, text: str) -> Literal | None:
+def plain_literal(shape: Shape, text: str) -> Literal | None:
+    """A scalar, a vector, or an array of one element and rank 2."""
     if shape.dims == (0,) and text == "{}":
         return Literal.from_bytes(shape, b"", text)
+    if (shape.rank > 1 and shape.dims != (1, 1)) or (shape.dims and shape.element_type is PRED):
+        return None
+    opening, closing = _BRACES[shape.rank]
+    words = text.removeprefix(opening).removesuffix(closing).split(", ")
     try:
-        data, spelling = _read(shape, text)
+        data, spellings = zip(*[_read(shape, word) for word in words], strict=True)
     except (ValueError, KeyError, OverflowError, struct.error):
         return None
-    return Literal.from_bytes(shape, data, text) if spelling == text and not shape.dims else None
+    if len(words) != shape.size or text != f"{opening}{', '.join(spellings)}{closing}":
+        return None
+    return Literal.from_bytes(shape, b"".join(data), text)
 
 
 def _read(shape: Shape, text: str) -> tuple[bytes, str]:
