@@ -24,10 +24,10 @@ from hloopt.cli.dump_flags import dump_options, write_dump_to
 from hloopt.cli.output import add_output_flag, print_json, print_table, progress
 from hloopt.cli.source_flags import add_source_flags, producer_from
 from hloopt.driver import Producer, Source, complaint_about
-from hloopt.dumping import require_writable_folder, write_whole
 from hloopt.dumping.names import safe
 from hloopt.dumping.writer import CHANGING_PASSES
 from hloopt.ir import HloWarning, UnsupportedError
+from hloopt.text.writing import require_writable_folder, write_whole
 from hloopt.trace import Trace
 from hloopt.trace.summary import (
     ALIGNMENT,

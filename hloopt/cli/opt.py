@@ -10,8 +10,10 @@ examples:
 import argparse
 import sys
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from hloopt.cli import xla_flags
 from hloopt.cli.batch import add_sources, run_each
@@ -34,6 +36,9 @@ from hloopt.ir.garbage import collection_paused
 from hloopt.ops import Constant
 from hloopt.rewrite import all_passes
 from hloopt.trace import Trace
+
+if TYPE_CHECKING:
+    from hloopt.tools.check import Report
 
 _MODULE_STAGES = ("hlo", "html")
 _HLO_STAGES = ("hlo", "hlo-backend")
@@ -96,7 +101,7 @@ def run_one(arguments: argparse.Namespace, source: str) -> int:
     producer = producer_of(arguments, source)
     _check_output(arguments, producer)
     status, results, reports = 0, [], []
-    for trace, report in checked_traces(producer, arguments, arguments.split_input_file):
+    for trace, report in _traces(producer, arguments):
         results.append(result_of(producer, trace, arguments))
         if report:
             reports.append(report.as_json())
@@ -107,6 +112,14 @@ def run_one(arguments: argparse.Namespace, source: str) -> int:
         with suppress(BrokenPipeError):  # the work is done, and the reader has seen enough
             write_result(arguments.output, b"".join(results))
     return status
+
+
+def _traces(
+    producer: Producer, arguments: argparse.Namespace
+) -> Iterable[tuple[Trace, "Report | None"]]:
+    if arguments.check or arguments.xla.dump_to:
+        return checked_traces(producer, arguments, arguments.split_input_file)
+    return ((trace, None) for trace in producer.results(arguments.split_input_file))
 
 
 def producer_of(arguments: argparse.Namespace, source: str) -> Producer:

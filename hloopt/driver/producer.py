@@ -49,6 +49,10 @@ class Producer(ABC):
     def trace(self, prepare: Prepare | None = None, on_stage: OnStage | None = None) -> Trace:
         return next(self.traces(prepare, on_stage))
 
+    def results(self, split: bool = False) -> Iterator[Trace]:
+        """Like `traces`, but perhaps without any module other than the one that is asked for."""
+        return self.traces(split=split)
+
     def again(self, trace: Trace, on_stage: OnStage | None = None) -> Trace:
         """What these settings make of the input of `trace`."""
         return trace

@@ -44,7 +44,11 @@ class OwnPasses(Engine):
     def backend(self) -> Backend | None:
         return self.settings.backend
 
-    def run(self, module: Module, on_stage: OnStage | None = None) -> Trace:
+    def results(self, split: bool = False) -> Iterator[Trace]:
+        for module in self.source.modules(split):
+            yield self.run(module, in_place=self.selector in (None, "last"))
+
+    def run(self, module: Module, on_stage: OnStage | None = None, in_place: bool = False) -> Trace:
         settings, pipeline = self.settings, self.settings.pipeline()
         if complaint := settings.tolerant and settings.verifies and complaint_about(module):
             warnings.warn(f"the module is not valid: {complaint}", HloWarning, stacklevel=1)
@@ -55,6 +59,7 @@ class OwnPasses(Engine):
             verifies=settings.verifies and not complaint,
             exact=settings.exact,
             disable_rules=settings.disable_rules,
+            in_place=in_place,
             on_stage=on_stage,
         )
 

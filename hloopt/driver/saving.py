@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hloopt.driver.loading import format_of
 from hloopt.ir import HloError, Module
 from hloopt.text.files import suffix_of
+from hloopt.text.writing import write_whole
 
 Destination = str | os.PathLike[str]
 
@@ -117,8 +118,6 @@ def save_module(module: Module, destination: Destination) -> None:
 
 def save(content: str | bytes, destination: Destination) -> None:
     """Write a file whole or not at all, compressed if its name ends in `.gz`."""
-    from hloopt.dumping import write_whole
-
     path = Path(destination)
     data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
     write_whole(path, gzip.compress(data, 6, mtime=0) if path.suffix.lower() == ".gz" else data)

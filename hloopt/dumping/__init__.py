@@ -1,6 +1,5 @@
 """Dump folders, written and read."""
 
-from hloopt.dumping.files import require_writable_folder, write_whole
 from hloopt.dumping.folder import list_modules
 from hloopt.dumping.reader import open_dump
 from hloopt.dumping.writer import DumpOptions, print_dump, write_dump
@@ -10,7 +9,5 @@ __all__ = [
     "list_modules",
     "open_dump",
     "print_dump",
-    "require_writable_folder",
     "write_dump",
-    "write_whole",
 ]

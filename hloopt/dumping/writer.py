@@ -12,11 +12,11 @@ from typing import Any, TextIO
 from hloopt.dumping import names
 from hloopt.dumping.constants import ConstantStore
 from hloopt.dumping.debug_options import format_options
-from hloopt.dumping.files import require_writable_folder, write_whole
 from hloopt.dumping.folder import choose_module
 from hloopt.dumping.record import write_record
 from hloopt.dumping.stage_files import contents_of, read_text
 from hloopt.ir import HloError, HloWarning, Module
+from hloopt.text.writing import require_writable_folder, write_whole
 from hloopt.trace import Contents, Scope, Trace
 
 CHANGING_PASSES = ".*"

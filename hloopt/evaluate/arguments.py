@@ -1,5 +1,7 @@
 """Checking the arguments of a module, and making some up."""
 
+from __future__ import annotations  # or naming np.random would import it, slowly
+
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Constants that a dump printed as `{...}`."""
 
+from __future__ import annotations  # or naming np.random would import it, slowly
+
 import numpy as np
 
 from hloopt import ops

@@ -1,5 +1,7 @@
 """The source of the random numbers of one call of a module, shared by every platform."""
 
+from __future__ import annotations  # or naming np.random would import it, slowly
+
 from functools import cached_property
 
 import numpy as np

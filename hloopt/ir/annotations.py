@@ -26,7 +26,8 @@ class Annotations(NamedTuple):
 
     def frontend_attribute(self, name: str) -> str | None:
         """The value of one frontend attribute, without its quotes; None if it is absent."""
-        return frontend_value(self.frontend_attributes, name)
+        attributes = self.frontend_attributes
+        return frontend_value(attributes, name) if attributes else None
 
     @property
     def causes(self) -> tuple[str, ...]:

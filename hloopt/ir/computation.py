@@ -12,7 +12,7 @@ from hloopt.ir.annotations import NO_ANNOTATIONS, Annotations
 from hloopt.ir.declaration import ReadOnly, read_only
 from hloopt.ir.errors import ShapeError
 from hloopt.ir.instruction import Instruction, next_id
-from hloopt.ir.journal import Action, Change
+from hloopt.ir.journal import ADDED, COMPUTATION, EDITED, REMOVED, REPLACED, REWIRED, Action, Change
 from hloopt.ir.metadata import Metadata
 from hloopt.ir.shape import Shape
 from hloopt.ir.substitution import Substituter
@@ -28,7 +28,7 @@ Op = TypeVar("Op", bound=Instruction)
 
 MAIN_THREAD = "main"
 """The `execution_thread` of a computation that names none."""
-_OPERANDS = attrgetter("_operands")
+_OPERANDS, _USERS = attrgetter("_operands"), attrgetter("_users")
 
 
 class Computation:
@@ -63,6 +63,7 @@ class Computation:
         self._parameters: tuple[Instruction, ...] | None = None
         self._has_side_effects: bool | None = None
         self._has_users = False
+        self._may_have_cycle = True
         self._adopt(self._instructions)
 
     def _adopt(self, instructions: Iterable[Instruction]) -> None:
@@ -160,15 +161,26 @@ class Computation:
 
         return instruction_graph_copy(self)
 
+    def dead_ends(self) -> list[Instruction]:
+        """The instructions without users, among which is usually the root."""
+        if self._has_users:
+            return list(filterfalse(_USERS, self._instructions))
+        used = set(chain.from_iterable(map(_OPERANDS, self._instructions)))
+        return list(filterfalse(used.__contains__, self._instructions))
+
     def post_order(self) -> list[Instruction]:
         """A new list of all instructions, each after those it depends on, in XLA's order."""
         if self._post_order is None:
-            used = set(chain.from_iterable(map(_OPERANDS, self._instructions)))
-            order = depth_first(filterfalse(used.__contains__, self._instructions))
+            order = depth_first(self.dead_ends())
             if len(order) != len(self._instructions):
                 order = depth_first(self._instructions)  # finds the cycle that has no way out
-            self._post_order = order
+            self._post_order, self._may_have_cycle = order, False
         return self._post_order.copy()
+
+    def require_acyclic(self) -> None:
+        """Raise `HloError` if an instruction depends on itself."""
+        if self._may_have_cycle:
+            self.post_order()
 
     def sequence(self) -> list[Instruction]:
         """The order to print and run in: the schedule if the module has one, else post order.
@@ -181,7 +193,7 @@ class Computation:
 
     def can_remove(self, op: Instruction) -> bool:
         """Whether nothing needs `op`: not a user, a control edge, a caller or the outside world."""
-        if op.users or op is self._root or op.is_parameter:
+        if op is self._root or op.is_parameter or op.users:
             return False
         return not (op.has_control_edges or op.has_side_effects)
 
@@ -198,13 +210,15 @@ class Computation:
         if op._parent is not None:
             raise ValueError(f"%{op._name} is already in %{op._parent._name}")
         self._require_own(op._operands)
-        self._log(Action.ADDED, op, clone_of)
+        self._log(ADDED, op, clone_of)
         op._name = self.module.unique_name(op._name)
         self._instructions[op] = None
         op._users = {}
         for operand in op._operands:
             operand._users[op] = None
-        self._adopt((op,))
+        op._parent = self
+        if op._called or op._control_predecessors:
+            self._adopt((op,))
         self._forget_summaries(op)
         return op
 
@@ -213,8 +227,8 @@ class Computation:
         self._require_own((op,))
         if op._users or op is self._root:
             raise ValueError(f"cannot remove %{op._name}: it is still in use")
-        self._log(Action.REMOVED, op)
-        if op.has_control_edges:
+        self._log(REMOVED, op)
+        if op._control_predecessors or op._control_successors:
             for before in op._control_predecessors:
                 for after in op._control_successors:
                     self.add_control_edge(before, after)
@@ -226,7 +240,8 @@ class Computation:
             callee._callers.pop(op, None)
         del self._instructions[op]
         op._parent = None
-        self.fired(why, op)
+        if why:
+            self.fired(why, op)
 
     def remove_dead(
         self,
@@ -237,7 +252,7 @@ class Computation:
         pending, is_dead = list(candidates), is_dead or self.can_remove
         while pending:
             op = pending.pop()
-            if op._parent is self and is_dead(op):
+            if op._parent is self and not op._users and is_dead(op):
                 self.remove(op)
                 pending += op._operands
 
@@ -261,14 +276,18 @@ class Computation:
             raise ShapeError(f"cannot replace {old!r} with {new!r}: their shapes differ")
         self._require_own((old, new))
         self._inherit(old, new)
-        self._log(Action.REPLACED, old, new)
-        users = [user for user in old._users if user not in sparing]
-        self.replace_uses(old, new, users, root=True)
+        self._log(REPLACED, old, new)
+        if old is self._root:
+            self.set_root(new)
+        users = list(filterfalse(sparing.__contains__, old._users))
+        self._rewire(users, old, new)
         if not old._users and not old.is_parameter:
-            self._move_control_edges(old, new, users)
+            if old._control_predecessors or old._control_successors:
+                self._move_control_edges(old, new, users)
             self.remove(old)
             self.remove_dead(old._operands)
-        self.fired(why, old, new)
+        if why:
+            self.fired(why, old, new)
 
     @cached_property
     def _substitute(self) -> Substituter:
@@ -306,16 +325,22 @@ class Computation:
         if old is self._root and root is None:
             _require_plain_handover(old, new, moves_every_use=users is None)
         if users is None:
-            self._log(Action.REPLACED, old, new)
+            self._log(REPLACED, old, new)
         if old is self._root and root is not False:
             self.set_root(new)
-        for user in list(old._users if users is None else users):
+        is_acyclic = not self._may_have_cycle
+        self._rewire(list(old._users if users is None else users), old, new)
+        if is_acyclic and new._operands == old._operands and not new._control_predecessors:
+            self._may_have_cycle = False  # a twin depends on none of the users that it takes over
+        self.fired(why, old, new)
+
+    def _rewire(self, users: list[Instruction], old: Instruction, new: Instruction) -> None:
+        for user in users:
             if user is not new and user in old._users:
-                self._log(Action.REWIRED, user)
+                self._log(REWIRED, user)
                 user._operands = self._substitute(user._operands, old, new)
                 del old._users[user]
                 new._users[user] = None
-        self.fired(why, old, new)
 
     def set_operands(
         self, op: Instruction, operands: Iterable[Instruction], *, why: str = ""
@@ -325,7 +350,7 @@ class Computation:
         if operands == op._operands:
             return
         self._require_own((op, *operands))
-        self._log(Action.REWIRED, op)
+        self._log(REWIRED, op)
         for dropped in set(op._operands).difference(operands):
             del dropped._users[op]
         op._operands = operands
@@ -367,7 +392,7 @@ class Computation:
         # Equal shardings may still differ in their metadata, or in the names of axes.
         if fields == before and str(fields[3].sharding) == str(op._annotations.sharding):
             return
-        self._log(Action.EDITED, op)
+        self._log(EDITED, op)
         self._forget_summaries(op)
         for callee in op._called:
             callee._callers.pop(op, None)
@@ -389,14 +414,14 @@ class Computation:
         """Make `op` the instruction whose value it returns."""
         if op is not self._root:
             self._require_own((op,))
-            self._log(Action.COMPUTATION)
+            self._log(COMPUTATION)
             self._root = op
             self.fired(why, op, op)
 
     def rename(self, name: str) -> None:
         """Give it this name, with another numeric suffix if that one is taken."""
         if name != self._name:
-            self._log(Action.COMPUTATION)
+            self._log(COMPUTATION)
             self._name = self.module.unique_name(name)
 
     def reorder(self, sequence: Sequence[Instruction]) -> None:
@@ -404,7 +429,7 @@ class Computation:
         if len(sequence) != len(self._instructions) or self._instructions.keys() != set(sequence):
             raise ValueError(f"an order for %{self._name} must hold each instruction once")
         if list(sequence) != list(self._instructions):
-            self._log(Action.COMPUTATION)
+            self._log(COMPUTATION)
             self._instructions.clear()  # views of it stay live
             self._instructions.update(dict.fromkeys(sequence))
 
@@ -412,23 +437,23 @@ class Computation:
         """Make `after` wait for `before`, although it does not read it."""
         if before is not after and before not in after._control_predecessors:
             self._require_own((before, after))
-            self._log(Action.REWIRED, after)
+            self._log(REWIRED, after)
             after._control_predecessors += (before,)
             before._control_successors += (after,)
 
     def remove_control_edge(self, before: Instruction, after: Instruction) -> None:
         """Stop `after` from waiting for `before`."""
-        self._log(Action.REWIRED, after)
+        self._log(REWIRED, after)
         after._control_predecessors = _without(after._control_predecessors, before)
         before._control_successors = _without(before._control_successors, after)
 
     def drop_control_edges(self, op: Instruction) -> None:
         """Remove every control edge into and out of `op`."""
         for before in op._control_predecessors:
-            self._log(Action.REWIRED, op)
+            self._log(REWIRED, op)
             before._control_successors = _without(before._control_successors, op)
         for after in op._control_successors:
-            self._log(Action.REWIRED, after)
+            self._log(REWIRED, after)
             after._control_predecessors = _without(after._control_predecessors, op)
         op._control_predecessors = op._control_successors = ()
 
@@ -488,15 +513,18 @@ class Computation:
     ) -> None:
         """Journal a change about to happen, and drop what was derived from the old state."""
         fields = action, self._id, op._id if op else 0, other._id if other else 0
-        self.module._log(tuple.__new__(Change, fields))  # twice as fast as calling it
+        change = tuple.__new__(Change, fields)  # twice as fast as calling it
+        (self._module or self.module)._log(change)
         self._record = self._post_order = None
+        if action is REWIRED:
+            self._may_have_cycle = True
         if op:
             op._record = None
 
     def _forget_summaries(self, op: Instruction) -> None:
         if op.is_parameter:
             self._parameters = None
-        if op.has_side_effects:
+        if self._has_side_effects is not None and op.has_side_effects:
             for computation in reachable([self], _callers_with_summaries):
                 computation._has_side_effects = None
 

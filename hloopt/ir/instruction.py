@@ -63,6 +63,7 @@ class Instruction(metaclass=_Slotted):
     """The number of operands, or None when it varies."""
     declared_fields: ClassVar[tuple[Field, ...]] = ()
     declared_attributes: ClassVar[tuple[Attribute[Any], ...]] = ()
+    _defaults: ClassVar[tuple[Any, ...]] = ()
 
     is_parameter: ClassVar[bool] = False
     """Its first attribute is then its number."""
@@ -89,6 +90,7 @@ class Instruction(metaclass=_Slotted):
         inherited = max((getattr(base, "declared_fields", ()) for base in cls.__bases__), key=len)
         cls.declared_fields = fields = (*inherited, *own)
         cls.declared_attributes = tuple(field for field in fields if isinstance(field, Attribute))
+        cls._defaults = tuple(attribute.default for attribute in cls.declared_attributes)
         callees = [field for field in fields if not isinstance(field, Attribute)]
         for group in (cls.declared_attributes, callees):
             for index, field in enumerate(group):
@@ -132,16 +134,16 @@ class Instruction(metaclass=_Slotted):
     def pack(cls, given: Mapping[str, Any], base: tuple[Any, ...] | None = None) -> tuple[Any, ...]:
         """Attribute values in declared order: those `given`, else `base`'s, else the defaults."""
         declared = cls.declared_attributes
-        values = list(base or (attribute.default for attribute in declared))
+        values = list(base or cls._defaults)
         for name, value in given.items():
             attribute: Any = getattr(cls, name, None)
             if not isinstance(attribute, Attribute):
                 hint = did_you_mean(name, [attribute.name for attribute in declared])
                 raise TypeError(f"{cls.__name__} has no attribute '{name}'{hint}")
             values[attribute.index] = None if value is None else attribute.syntax.normalize(value)
-        for attribute, value in zip(declared, values, strict=True):
-            if value is REQUIRED:
-                raise TypeError(f"{cls.__name__} needs the attribute '{attribute.name}'")
+        if REQUIRED in values:
+            missing = declared[values.index(REQUIRED)]
+            raise TypeError(f"{cls.__name__} needs the attribute '{missing.name}'")
         return tuple(values)
 
     def clone(

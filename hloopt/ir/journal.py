@@ -21,6 +21,10 @@ class Action(Enum):
     """The module's header changed."""
 
 
+# Looking up an enum's member is slow, and every mutation needs one.
+ADDED, REMOVED, REPLACED, EDITED, REWIRED, COMPUTATION, MODULE = Action
+
+
 class Change(NamedTuple):
     """One mutation. It holds ids, which stay the same from stage to stage."""
 
@@ -55,7 +59,8 @@ class Journal:
         self.next_caveat = ""
 
     def fire(self, rule: str, instruction: int, name: str, replacement: int = 0) -> None:
-        firing = Firing(rule, instruction, name, replacement, len(self.changes), self.next_caveat)
+        fields = rule, instruction, name, replacement, len(self.changes), self.next_caveat
+        firing = tuple.__new__(Firing, fields)
         self.next_caveat = ""
         self.firings.append(firing)
         if self.on_firing:

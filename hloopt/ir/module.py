@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from hloopt.ir.computation import MAIN_THREAD, Computation
@@ -11,7 +12,7 @@ from hloopt.ir.config import ModuleConfig, Signature
 from hloopt.ir.declaration import ReadOnly, read_only
 from hloopt.ir.errors import HloError, Source
 from hloopt.ir.instruction import Instruction, next_id
-from hloopt.ir.journal import Action, Change, Journal
+from hloopt.ir.journal import COMPUTATION, MODULE, REMOVED, Change, Journal
 from hloopt.ir.metadata import Frame, StackFrames
 from hloopt.ir.names import NameUniquer
 from hloopt.ir.snapshot import Snapshot, restore_computations, snapshot_computation
@@ -47,6 +48,7 @@ class Module:
         self._config = config or ModuleConfig()
         self._computations = dict.fromkeys(computations)
         self._names: NameUniquer | None = None
+        self._order: list[Computation] | None = None
         self._is_frozen = False
         self.stack_frames = stack_frames or StackFrames()
         self.source = source
@@ -83,6 +85,11 @@ class Module:
 
     def computations(self) -> list[Computation]:
         """A new list of all computations, each after those it calls, in XLA's order."""
+        if self._order is None:
+            self._order = self._callees_first()
+        return self._order.copy()
+
+    def _callees_first(self) -> list[Computation]:
         callees: dict[Computation, list[Computation]] = {}
         for caller in {op.parent for callee in self._computations for op in callee._callers}:
             callees[caller] = [
@@ -97,8 +104,7 @@ class Module:
 
     def instructions(self) -> Iterator[Instruction]:
         """Every instruction of every computation, in no particular order."""
-        for computation in self._computations:
-            yield from computation._instructions
+        return chain.from_iterable(each._instructions for each in self._computations)
 
     @property
     def instruction_count(self) -> int:
@@ -154,7 +160,7 @@ class Module:
     def add_computation(self, name: str, execution_thread: str = MAIN_THREAD) -> Computation:
         """A new, empty computation. It needs a root before the pass ends."""
         computation = Computation(self.unique_name(name), execution_thread=execution_thread)
-        self._log(Change(Action.COMPUTATION, computation.id))
+        self._log(Change(COMPUTATION, computation.id))
         self._computations[computation] = None
         computation._module = self
         return computation
@@ -181,9 +187,9 @@ class Module:
         """Remove one that nothing calls and that is not the entry."""
         if computation._callers or computation is self._entry:
             raise ValueError(f"cannot remove %{computation.name}: it is still in use")
-        self._log(Change(Action.COMPUTATION, computation.id))
+        self._log(Change(COMPUTATION, computation.id))
         for op in computation._instructions:
-            self._log(Change(Action.REMOVED, computation.id, op._id))
+            self._log(Change(REMOVED, computation.id, op._id))
             for callee in op._called:
                 callee._callers.pop(op, None)
             op._parent = None
@@ -202,14 +208,14 @@ class Module:
     def set_entry(self, computation: Computation) -> None:
         """Make `computation` the entry."""
         if computation is not self._entry:
-            self._log(Change(Action.COMPUTATION, computation.id))
+            self._log(Change(COMPUTATION, computation.id))
             self._entry = computation
 
     def configure(self, **fields: Any) -> None:
         """Change fields of `config`."""
         config = dataclasses.replace(self._config, **fields)
         if config != self._config:
-            self._log(Change(Action.MODULE))
+            self._log(Change(MODULE))
             self._config = config
 
     def _log(self, change: Change) -> None:
@@ -217,9 +223,11 @@ class Module:
             raise FrozenError("a stage's module cannot change; work on `module.copy()`")
         if self._names is None:
             self._collect_names()  # before any is removed, so that no name is ever used twice
-        self.journal.changes.append(change)
-        if self.journal.on_change:
-            self.journal.on_change(change)
+        journal = self.journal
+        journal.changes.append(change)
+        if journal.on_change:
+            journal.on_change(change)
+        self._order = None
 
     def renumber(self, id_of: Callable[[str, str], int]) -> Module:
         """Give a freshly read module its ids, by (computation name, instruction name or "")."""
@@ -228,6 +236,11 @@ class Module:
             for op in computation._instructions:
                 op._id, op._record = id_of(computation._name, op._name), None
         return self
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether it is read-only, as a stage's module is."""
+        return self._is_frozen
 
     def freeze(self) -> Module:
         """Make every mutator refuse from now on."""

@@ -17,6 +17,8 @@ class Substituter:
         self._positions: dict[Instruction, list[int]] = {}
 
     def __call__(self, operands: Operands, old: Instruction, new: Instruction) -> Operands:
+        if len(operands) == 1:
+            return (new,)
         if len(operands) < _WIDE:
             return tuple([new if each is old else each for each in operands])
         if operands is not self._latest:

@@ -1,6 +1,5 @@
 """Pieces that messages and reports share."""
 
-import difflib
 import re
 import shlex
 import sys
@@ -9,6 +8,8 @@ from collections.abc import Iterable
 
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
     """A suffix for an error message that names the closest choice, or nothing."""
+    import difflib  # only an error needs it
+
     close = difflib.get_close_matches(word, choices, n=1, cutoff=cutoff)
     return f"; did you mean '{close[0]}'?" if close else ""
 

@@ -117,7 +117,7 @@ class Builder:
 
         A sharding or origin that no longer fits the shape is dropped.
         """
-        if called is None:
+        if called is None and op.called:
             called = self.computation.module.callees_for(op)
             self.created_computations += (each for each in called if each not in op.called)
         copy = op.clone(operands, shape=shape, called=called, **attributes)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from enum import Enum
+from itertools import chain
 
 from hloopt.ir import S32, U32, Computation, Instruction, ModuleConfig, Shape, ShapeError, counted
 from hloopt.ir.declaration import Attribute, Callee
@@ -132,7 +133,7 @@ class GroupCollective(Collective):
             self.channel_id is None or not groups
         ):
             raise ShapeError("use_global_device_ids needs a channel_id and replica_groups")
-        ids = sorted(member for group in groups for member in group)
+        ids = sorted(chain.from_iterable(groups))
         if not all(groups) or ids != list(range(len(ids))):
             raise ShapeError(
                 "replica_groups must name each id from 0 up once, in groups that are not empty"

@@ -25,8 +25,7 @@ def fusion_of(computation: Computation) -> Fusion | None:
 def remove_dead_instructions(computation: Computation) -> None:
     """Remove what nothing needs: in a fused computation, parameters too."""
     fusion = fusion_of(computation)
-    unused = [op for op in computation.instructions if not op.users]
-    for op in unused:
+    for op in computation.dead_ends():
         if _is_dead(op) and not _shards_its_operand(op):
             computation.remove_dead([op], _is_dead)
             if fusion:

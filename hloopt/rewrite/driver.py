@@ -4,9 +4,9 @@ import heapq
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from operator import attrgetter
 
-from hloopt.ir import Computation, HloError, Instruction, Module, ShapeError
+from hloopt.ir import NO_ANNOTATIONS, Computation, HloError, Instruction, Module, ShapeError
 from hloopt.ir.journal import Change, Firing
 from hloopt.ops import Builder, Fusion
 from hloopt.ops.rules import similar
@@ -15,21 +15,12 @@ from hloopt.rewrite.blame import blame
 from hloopt.rewrite.context import decline, shortcut
 from hloopt.rewrite.dead_code import drop_unused_operands
 from hloopt.rewrite.editing import is_async_body
+from hloopt.rewrite.rule_index import BoundRule, RuleIndex
 
 # A computation's budget of firings. Real modules use about one for every instruction.
 _BASE_BUDGET = 2000
 _BUDGET_PER_INSTRUCTION = 25
-
-
-class BoundRule(NamedTuple):
-    """A rule with its options filled in. `only_on` narrows the ops that it may rewrite."""
-
-    name: str
-    roots: tuple[type[Instruction], ...]
-    function: Callable[[Instruction, Builder], Instruction | None]
-    only_on: Callable[[Instruction], bool] | None
-    caveat_on: Callable[[Instruction], str]
-    own_layout: Callable[[Instruction], bool] | None
+_CALLERS = attrgetter("callers")
 
 
 class _Worklist:
@@ -54,18 +45,19 @@ class _Worklist:
             yield op
 
     def push(self, ops: Iterable[Instruction]) -> None:
+        waiting, current = self._waiting, self._rank
         for op in ops:
-            if op not in self._waiting:
-                rank = self._ranks.setdefault(op, self._rank)
-                if sweep := self._sweep + (rank <= self._rank):  # the first takes in all anyway
-                    self._waiting.add(op)
+            if op not in waiting:
+                rank = self._ranks.setdefault(op, current)
+                if sweep := self._sweep + (rank <= current):  # the first takes in all anyway
+                    waiting.add(op)
                     heapq.heappush(self._heap, (sweep, rank, next(self._serial), op))
 
 
 class Driver:
     def __init__(
         self,
-        rules: Sequence[BoundRule],
+        rules: RuleIndex,
         guards: Sequence[Callable[[Instruction, Instruction], bool]],
         revisit: bool,
         enters: Callable[[Fusion], bool],
@@ -74,40 +66,33 @@ class Driver:
         self._guards = guards
         self._revisit = revisit
         self._enters = enters
-        self._rules_by_class: dict[type[Instruction], list[BoundRule]] = {}
         self._computations: deque[Computation] = deque()
 
     def run(self, module: Module) -> None:
+        if not any(map(self._rules.for_class, set(map(type, module.instructions())))):
+            return
+        self._journal = module.journal
         self._computations.extend(module.computations())
         while self._computations:
             computation = self._computations.popleft()
-            if is_async_body(computation):
+            if not any(map(self._rules.for_op, computation.instructions)):
                 continue
             fusions = [op for op in computation.callers if isinstance(op, Fusion)]
-            if all(map(self._enters, fusions)):
+            if all(map(self._enters, fusions)) and not is_async_body(computation):
                 self._rewrite(computation)
                 for fusion in fusions:
                     drop_unused_operands(fusion)
 
-    def _rules_for(self, kind: type[Instruction]) -> list[BoundRule]:
-        if (rules := self._rules_by_class.get(kind)) is None:
-            rules = [rule for rule in self._rules if issubclass(kind, rule.roots)]
-            self._rules_by_class[kind] = rules
-        return rules
-
     def _rewrite(self, computation: Computation) -> None:
-        if not any(map(self._rules_for, set(map(type, computation.instructions)))):
-            return
         firings = computation.module.journal.firings
         budget = _BASE_BUDGET + _BUDGET_PER_INSTRUCTION * len(computation.instructions)
         last_allowed = len(firings) + budget
         work = _Worklist(computation.post_order())
         rewired: set[Instruction] = set()
-        builder = Builder(computation)
+        builder, rules_for = Builder(computation), self._rules.for_op
         for op in work:
-            if op.is_removed:
-                continue
-            if (neighbours := self._try_rules(op, self._rules_for(type(op)), builder)) is None:
+            rules = rules_for(op)
+            if not rules or (neighbours := self._try_rules(op, rules, builder)) is None:
                 if op in rewired:  # patterns look through it, so its users may match now
                     rewired.remove(op)
                     work.push(op.users)
@@ -116,10 +101,8 @@ class Driver:
                 raise HloError(_loop_report(computation, budget, firings))
             if self._revisit:
                 rewired.update(neighbours)
-                work.push((*builder.created, *neighbours))
-                self._computations += (
-                    each for each in builder.created_computations if each.callers
-                )
+                work.push(builder.created + neighbours)
+                self._computations += filter(_CALLERS, builder.created_computations)
             builder = Builder(computation)
 
     def _try_rules(
@@ -129,9 +112,9 @@ class Driver:
 
         With `keep`, `op` stays behind as dead code.
         """
-        if not rules or op.is_opaque:
+        if op.is_removed or op.is_opaque:
             return None
-        journal = builder.computation.module.journal
+        journal = self._journal
         changes = journal.changes
         mark = len(changes)
         builder.metadata = op.metadata
@@ -182,8 +165,9 @@ class Driver:
         if old_sharding and new_sharding and old_sharding != new_sharding:
             decline(op, f"{rule.name} would lose its sharding")
             return False
-        if not all(guard(op, new) for guard in self._guards):
-            return False
+        for guard in self._guards:
+            if not guard(op, new):
+                return False
         return not (caveat := rule.caveat_on(op)) or shortcut(op, caveat)
 
 
@@ -192,21 +176,23 @@ def _fire(
 ) -> list[Instruction]:
     computation = builder.computation
     neighbours = list(op.users)
-    if new.is_parameter:
+    if new.is_parameter and op.annotations is not NO_ANNOTATIONS:
         _annotate_parameter(op, new)
     if keep:
         _hand_over_uses(op, new)
     else:
         computation.replace(op, new, sparing=builder.created)
-    computation.remove_dead(each for each in builder.created if each is not new)
-    computation.module.remove_unused(builder.created_computations)
+    if builder.created:
+        computation.remove_dead([each for each in builder.created if each is not new])
+    if builder.created_computations:
+        computation.module.remove_unused(builder.created_computations)
     computation.fired(rule.name, op, new)
     # Rules look at who else uses an operand, and many want it to be nobody.
     for operand in op.operands:
-        if operand.users and operand.operands:
+        if (users := operand.users) and operand.operands:
             neighbours.append(operand)
-        if len(operand.users) == 1:
-            neighbours += operand.users
+        if len(users) == 1:
+            neighbours += users
     return neighbours
 
 

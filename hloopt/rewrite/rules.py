@@ -4,15 +4,18 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from hloopt.ir import HloError, Instruction, Module, did_you_mean
 from hloopt.ops import Fusion
 from hloopt.rewrite.blame import BUILT_IN, packages_with_passes
 from hloopt.rewrite.context import current_context
-from hloopt.rewrite.driver import BoundRule, Driver
+from hloopt.rewrite.driver import Driver
+from hloopt.rewrite.editing import Kinds
 from hloopt.rewrite.options import Option, bind, options_of
 from hloopt.rewrite.registry import Pass, find_pass, first_paragraph
+from hloopt.rewrite.rule_index import BoundRule, RuleIndex
 from hloopt.rewrite.sweeps import Lookahead, SweepDriver
 
 RuleFunction = TypeVar("RuleFunction", bound=Callable[..., Instruction | None])
@@ -24,7 +27,7 @@ Exactness = bool | Callable[[Instruction], bool]
 _SWEEPS = Option("sweeps", int, None)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     """One identity. Its function takes (op, builder) and returns op's replacement, or None."""
 
@@ -35,6 +38,7 @@ class Rule:
     caveat: str = ""
     unless: Callable[[Instruction], bool] | None = None
     own_layout: Callable[..., bool] | None = None
+    of: Kinds = ()
 
     def is_exact_on(self, op: Instruction) -> bool:
         """Whether rewriting `op` leaves every result as it was, bit for bit."""
@@ -85,6 +89,7 @@ class RuleSet(Pass):
     def rule(
         self,
         *roots: type[Instruction],
+        of: Kinds = (),
         exact: Exactness = True,
         caveat: str = "",
         unless: Callable[[Instruction], bool] | None = None,
@@ -92,6 +97,8 @@ class RuleSet(Pass):
     ) -> Callable[[RuleFunction], RuleFunction]:
         """Add a rule for ops of these classes. Its keyword-only parameters are pass options.
 
+        With `of`, it is tried only where an operand is of that class, or of one of those, which
+        saves time on large modules.
         A rule builds a replacement and never edits existing instructions. `exact=False` marks
         one that can change a floating-point result; a function says on which ops it cannot.
         `caveat` says how it can change one by more than rounding, on the ops where it is not
@@ -107,7 +114,7 @@ class RuleSet(Pass):
             name = function.__name__
             if (other := self.rules.get(name)) and other.function.__module__ != function.__module__:
                 raise ValueError(f"{self.name} already has a rule named {name}")
-            self.rules[name] = Rule(name, roots, function, exact, caveat, unless, own_layout)
+            self.rules[name] = Rule(name, roots, function, exact, caveat, unless, own_layout, of)
             packages_with_passes.add(function.__module__.partition(".")[0])
             return function
 
@@ -157,19 +164,10 @@ class RuleSet(Pass):
 
     def run(self, module: Module, options: Mapping[str, Any]) -> None:
         context = current_context()
-        rules = [
-            BoundRule(
-                rule.name,
-                rule.roots,
-                bind(rule.function, options),
-                rule.exact if context.exact and callable(rule.exact) else None,
-                rule.caveat_on,
-                rule.own_layout and bind(rule.own_layout, options),
-            )
-            for rule in self.rules.values()
-            if (rule.exact or not context.exact)
-            and f"{self.name}/{rule.name}" not in context.disabled_rules
-        ]
+        enabled = tuple(self.rules.values())
+        if disabled := context.disabled_rules:
+            enabled = tuple(x for x in enabled if f"{self.name}/{x.name}" not in disabled)
+        rules = _indexed(enabled, tuple(options.items()), context.exact)
         guards = [bind(guard, options) for guard in self._guards]
 
         def enters(fusion: Fusion) -> bool:
@@ -191,6 +189,24 @@ class RuleSet(Pass):
         }
         self._guards = [each for each in self._guards if each.__module__ != python_module]
         self._steps = [each for each in self._steps if each.__module__ != python_module]
+
+
+@lru_cache(maxsize=256)
+def _indexed(rules: tuple[Rule, ...], given: tuple[tuple[str, Any], ...], exact: bool) -> RuleIndex:
+    options = dict(given)
+    return RuleIndex(
+        BoundRule(
+            rule.name,
+            rule.roots,
+            rule.of,
+            bind(rule.function, options),
+            rule.exact if exact and callable(rule.exact) else None,
+            rule.caveat_on,
+            rule.own_layout and bind(rule.own_layout, options),
+        )
+        for rule in rules
+        if rule.exact or not exact
+    )
 
 
 def find_rule(full_name: str) -> Rule:

@@ -9,11 +9,12 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from hloopt.ir import Computation, HloError, Module
+from hloopt.ir import HloError, Module
 from hloopt.ir.errors import Location
 from hloopt.ir.garbage import collection_paused
-from hloopt.ir.journal import Action, Change, Firing
-from hloopt.ops import Collective, verify
+from hloopt.ir.journal import Change, Firing
+from hloopt.ops import Collective
+from hloopt.ops.verifier import IncrementalVerifier
 from hloopt.rewrite.blame import Authors, UserCodeError, describe, place_of
 from hloopt.rewrite.context import PassContext
 from hloopt.rewrite.like import XlaPipeline
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from hloopt.machine import Machine
 
 MAX_ROUNDS = 100
-_NEW_CALLS = Action.ADDED, Action.EDITED
 
 
 class PassError(UserCodeError):
@@ -43,6 +43,7 @@ def run_passes(
     machine: Machine | None = None,
     into_fusions: bool = False,
     verifies: bool = True,
+    in_place: bool = False,
     on_stage: Callable[[Stage], None] | None = None,
 ) -> Trace:
     """Run passes on a copy of `module`, verifying it first and after each change.
@@ -53,6 +54,8 @@ def run_passes(
     `machine` is the CPU or GPU that the passes tune for.
     `into_fusions` takes every rule set into fusions, but for the custom ones.
     `verifies=False` runs the passes on a module that the verifier rejects.
+    `in_place` saves time where only the result matters: the passes change `module` itself unless
+    it is read-only, and only the last stage has a module.
     `on_stage` sees each stage as it is made.
     """
     if not isinstance(passes, Pipeline):
@@ -66,7 +69,7 @@ def run_passes(
     settings = PassContext(exact or stated.exact, disabled, into_fusions, stated.machine(machine))
     stages = []
     with collection_paused():
-        run = _Run(module, settings, verifies)
+        run = _Run(module, settings, verifies, in_place)
         for stage in itertools.chain([Stage(INPUT, run.contents)], run.pipeline(passes, ())):
             stages.append(stage)
             if on_stage:
@@ -126,15 +129,16 @@ class _WindowEnded(BaseException):
 class _Run:
     """The working copy of a module, and its latest contents."""
 
-    def __init__(self, module: Module, settings: PassContext, verifies: bool = True) -> None:
+    def __init__(
+        self, module: Module, settings: PassContext, verifies: bool = True, in_place: bool = False
+    ) -> None:
         self._settings = settings
-        self._verifies = verifies
         for name in settings.disabled_rules:
             find_rule(name)
-        if verifies:
-            verify(module)
-        self.contents = Contents.of(module)
-        self.module = Module.restore(self.contents.snapshot)
+        self._verifier = IncrementalVerifier(module) if verifies else None
+        self._contents_of = Contents.not_kept if in_place else Contents.of
+        self.contents = self._contents_of(module)
+        self.module = module if in_place and not module.is_frozen else module.copy()
         self._serials = itertools.count()
 
     def pipeline(self, pipeline: Pipeline, outer: tuple[Scope, ...]) -> Iterator[Stage]:
@@ -173,38 +177,23 @@ class _Run:
         if changes:
             invalid = self._take_contents(call, changes, authors)
             error = error or invalid
-        stage = Stage(call.name, self.contents, path, bool(changes), str(call), seconds, changes)
-        notes = tuple(context.notes)
-        return replace(stage, firings=firings, notes=notes, error=error, machine=context.machine)
+        did = bool(changes), str(call), seconds, changes, firings, tuple(context.notes), error
+        return Stage(call.name, self.contents, path, *did, machine=context.machine)
 
     def _take_contents(
         self, call: PassCall, changes: Sequence[Change], authors: Authors
     ) -> PassError | None:
         """Snapshot and verify what the pass left. A cyclic module is not worth keeping."""
         try:
-            touched = _touched(self.module, changes)
-            for computation in touched:
-                computation.post_order()
-            self.contents = Contents.of(self.module)
-            if self._verifies:
-                verify(self.module, touched)
+            for computation in self.module.computations():
+                computation.require_acyclic()
+            self.contents = self._contents_of(self.module)
+            if self._verifier:
+                self._verifier.check(self.module, changes)
         except HloError as cause:
             place = authors.of(cause.message, self.module)
             return _failure(f"{call.name} left an invalid module: {cause.message}", cause, place)
         return None
-
-
-def _touched(module: Module, changes: Sequence[Change]) -> list[Computation]:
-    """The computations that changed, those that call them, and those with a changed caller."""
-    ids = {change.computation for change in changes}
-    if any(change.action is Action.MODULE for change in changes):
-        ids.add(module.entry.id)
-    computations = module.computations()
-    ids |= {op.parent.id for each in computations if each.id in ids for op in each.callers}
-    # A fusion or an async-start constrains what it calls.
-    edited = {change.instruction for change in changes if change.action in _NEW_CALLS}
-    ids |= {each.id for each in computations for op in each.callers if op.id in edited}
-    return [each for each in computations if each.id in ids]
 
 
 def _failure(message: str, cause: BaseException, place: Location | None) -> PassError:

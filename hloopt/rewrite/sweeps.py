@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from hloopt.ir import Computation, Instruction
 from hloopt.ops import Builder, Fusion
-from hloopt.rewrite.driver import BoundRule, Driver
+from hloopt.rewrite.driver import Driver
+from hloopt.rewrite.rule_index import BoundRule, RuleIndex
 
 
 class Lookahead(NamedTuple):
@@ -28,7 +29,7 @@ class SweepDriver(Driver):
 
     def __init__(
         self,
-        rules: Sequence[BoundRule],
+        rules: RuleIndex,
         guards: Sequence[Callable[[Instruction, Instruction], bool]],
         enters: Callable[[Fusion], bool],
         lookaheads: Sequence[Lookahead],
@@ -49,7 +50,7 @@ class SweepDriver(Driver):
                 return
 
     def _visit(self, op: Instruction) -> None:
-        rules = [rule for rule in self._rules_for(type(op)) if rule.name not in self._withheld]
+        rules = [rule for rule in self._rules.for_op(op) if rule.name not in self._withheld]
         for lookahead in self._lookaheads:
             if isinstance(op, lookahead.root):
                 first = [rule for rule in rules if rule.name in lookahead.after]
@@ -61,7 +62,7 @@ class SweepDriver(Driver):
     def _look_ahead(self, op: Instruction, lookahead: Lookahead) -> bool:
         has_fired = False
         for user in list(lookahead.users(op)):
-            rules = [rule for rule in self._rules_for(type(user)) if rule.name in lookahead.rules]
+            rules = [rule for rule in self._rules.for_op(user) if rule.name in lookahead.rules]
             # The sweep may be on its way through the user, and must go on to its other operands.
             has_fired |= self._fires(user, rules, keep=True)
         return has_fired
@@ -76,7 +77,7 @@ def _sweep(computation: Computation) -> Iterator[Instruction]:
     An instruction's operands are read when the walk first enters it. So what a rule builds is
     visited in the same sweep only if a user that has not been entered yet leads to it.
     """
-    dead_ends = [op for op in computation.instructions if not (op.users or op.is_root)]
+    dead_ends = [op for op in computation.dead_ends() if not op.is_root]
     has_visited: dict[Instruction, bool] = {}
     for start in itertools.chain(dead_ends, [None]):
         stack = [start or computation.root]

@@ -95,6 +95,7 @@ class Scope:
                 message = f"parameters are numbered 0, 1, 2 and so on, but {problem}"
                 raise self._cursor.error(message, op._offset)
         computation._parameters = tuple(self.parameters)
+        computation._may_have_cycle = False  # the text has no forward references
         return computation
 
     def _number_parameters(self) -> None:

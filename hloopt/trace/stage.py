@@ -49,6 +49,16 @@ class Contents:
         count = module.instruction_count
         return Contents(lambda: Module.restore(snapshot), lambda: count, snapshot)
 
+    @staticmethod
+    def not_kept(module: Module) -> Contents:
+        """Only the size of `module`, unless `pin` follows."""
+
+        def refuse() -> Module:
+            raise HloError("passes that run in place keep only their last stage's module")
+
+        count = module.instruction_count
+        return Contents(refuse, lambda: count)
+
     def pin(self, module: Module) -> None:
         """Keep `module`, which must have these contents, instead of materialising another."""
         module.freeze()

@@ -5,7 +5,8 @@ import pytest
 
 import hloopt
 from hloopt.backends import backend_for
-from hloopt.dumping import DumpOptions, write_dump, write_whole
+from hloopt.dumping import DumpOptions, write_dump
+from hloopt.text.writing import write_whole
 from hloopt.tools.why import why
 from hloopt.trace import Output
 from hloopt.trace.lineage import Lineage

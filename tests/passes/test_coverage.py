@@ -1,8 +1,11 @@
 """Every built-in pass and rule has its cases."""
 
-from hloopt.rewrite import RuleSet
+from dataclasses import replace
+
+from hloopt.rewrite import RuleSet, run_passes
 from hloopt.rewrite.explain import explain
 from hloopt.tools.testing import Coverage
+from hloopt_passes.core.algsimp import algsimp
 from tests.passes import reference
 from tests.passes.cases import all_outcomes
 from tests.passes.reference import built_in_passes
@@ -33,3 +36,20 @@ def test_every_pass_and_rule_is_explained_with_an_example():
     names = [each.name for each in built_in_passes()]
     names += [f"{p.name}/{rule}" for p in built_in_passes() for rule in getattr(p, "rules", ())]
     assert [name for name in names if "\nAfter:\n" not in explain(name)] == []
+
+
+def test_no_operand_class_hides_a_match_from_algsimp(monkeypatch):
+    def firings():
+        traces = (run_passes(module, "algsimp{fast_math=true}") for module in modules)
+        return [[(x.rule, x.instruction_name) for x in trace[-1].firings] for trace in traces]
+
+    modules = [
+        trace[0].module
+        for trace in (outcome.execution.trace for outcome in all_outcomes())
+        if any(stage.name == "algsimp" for stage in trace)
+    ]
+    filtered = firings()
+    unfiltered = {name: replace(rule, of=()) for name, rule in algsimp.rules.items()}
+    monkeypatch.setattr(algsimp, "rules", unfiltered)
+    assert firings() == filtered
+    assert sum(map(len, filtered)) > len(algsimp.rules)

@@ -154,3 +154,24 @@ def test_rules_enter_fusions_on_request_and_unused_operands_go(kind, operands):
     assert not run_passes(module, "right")[1].changed
     root = run_passes(module, "right", into_fusions=True)[1].module.entry.root
     assert [operand.name for operand in root.operands] == operands
+
+
+def test_a_rule_is_tried_only_on_ops_with_an_operand_of_its_class(rules):
+    tried = []
+
+    @rules.rule(Sin, of=(Abs, Add))
+    def watch(op, b):
+        tried.append(op.name)
+
+    run_passes(chain("sine", "abs", "sine", "negate", "sine"), "test")
+    assert tried == ["v3"]
+
+
+def test_a_rule_added_after_a_run_takes_part_in_the_next(rules):
+    assert opcodes(run_passes(chain("abs", "sine"), "test")) == ["abs", "sine"]
+
+    @rules.rule(Abs)
+    def drop(op, b):
+        return op.operand
+
+    assert opcodes(run_passes(chain("abs", "sine"), "test")) == ["sine"]

@@ -204,3 +204,19 @@ def test_loading_a_plugin_again_reads_its_helpers_again(write):
         helper = write("naming_helper.py", f"NAME = '{name}'")
         assert [each.name for each in load_plugin(plugin)] == [name]
     assert plugin_files(plugin) == [plugin, helper]
+
+
+def test_passes_in_place_change_the_module_and_keep_only_the_last_stage(module):
+    expected = str(run_passes(module, "cse,dce")[-1].module)
+    trace = run_passes(module, "cse,dce", in_place=True)
+    assert trace[-1].module is module
+    assert str(module) == expected
+    assert [stage.instruction_count for stage in trace] == [5, 4, 3]
+    with pytest.raises(hloopt.HloError, match="only their last stage"):
+        trace[1].module  # noqa: B018
+
+
+def test_passes_in_place_leave_a_stages_module_alone(module):
+    frozen = run_passes(module, "cse")[-1].module
+    assert run_passes(frozen, "dce", in_place=True)[-1].instruction_count == 3
+    assert frozen.instruction_count == 4

@@ -1,10 +1,11 @@
 """The walk over instructions. It runs after every pass, so it remembers what it found valid."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache
 
 from hloopt.ir import NO_ANNOTATIONS, Computation, Instruction, Module, ShapeError
 from hloopt.ops.base import Operation
+from hloopt.ops.collective import AllGather, AllReduce, AllToAll, CollectivePermute, ReduceScatter
 from hloopt.ops.structure import Constant
 from hloopt.ops.verifier import calls, header
 from hloopt.ops.verifier.faults import fault
@@ -13,6 +14,7 @@ from hloopt.ops.verifier.placement import Agreements, Rule, placement_rules
 from hloopt.ops.verifier.sharding import check_sharding
 
 _MAX_REMEMBERED_FORMS = 16_384  # a large language model has up to about 3,000
+_WITH_CHANNELS = {AllGather, AllReduce, AllToAll, CollectivePermute, ReduceScatter}
 
 
 def verify(
@@ -26,12 +28,7 @@ def verify(
     """
     known = module._computations
     chosen = list(known) if computations is None else [c for c in computations if c in known]
-    calls.check_nesting(chosen)
-    walk = _Walk(module, strict)
-    for computation in chosen:
-        walk.check_instructions(computation)
-        calls.check_computation(computation)
-    header.check_header(module)
+    Walk(module, strict).check(chosen, lambda computation: computation._instructions)
 
 
 @lru_cache(maxsize=4)
@@ -43,51 +40,64 @@ def _valid_forms(replicas: int, partitions: int, strict: bool) -> dict[Hashable,
     return {}
 
 
-class _Walk:
-    def __init__(self, module: Module, strict: bool) -> None:
+class Walk:
+    """One check of a module. `placed` collects the ids of the instructions whose validity depends
+    on more than themselves and their operands."""
+
+    def __init__(self, module: Module, strict: bool = False) -> None:
+        self.module = module
         self.strict = strict
         self.partitions = module.config.num_partitions
         self.valid_forms = _valid_forms(module.config.replica_count, self.partitions, strict)
         self.agreements = Agreements()
         self.signatures: dict[Computation, Hashable] = {}
+        self.placed: set[int] = set()
 
-    def check_instructions(self, computation: Computation) -> None:
+    def check(
+        self,
+        computations: Sequence[Computation],
+        suspects_in: Callable[[Computation], Iterable[Instruction]],
+    ) -> None:
+        calls.check_nesting(computations)
+        for computation in computations:
+            self._check_instructions(suspects_in(computation))
+            computation.require_acyclic()
+            calls.check_computation(computation)
+        header.check_header(self.module)
+
+    def _check_instructions(self, instructions: Iterable[Instruction]) -> None:
         # Slots are read directly, and the common arities spelt out: this loop is all the cost.
         rules_of = self.valid_forms.get
-        earlier: set[Instruction] = set()
-        is_sorted = True
         form: tuple[Hashable, ...]
         try:
-            for op in computation._instructions:
-                kind, operands = type(op), op._operands
-                if is_sorted:
-                    is_sorted = earlier.issuperset(operands + op._control_predecessors)
-                    earlier.add(op)
+            for op in instructions:
+                kind, operands, values = type(op), op._operands, op._values
                 if op._annotations is not NO_ANNOTATIONS:
                     if op._annotations.unknown:
                         continue
                     if op._annotations.sharding:
                         check_sharding(op._annotations.sharding, op._shape, self.partitions)
+                if kind in _WITH_CHANNELS and values[0]:  # each has its own, and any will do
+                    values = min(values[0], 1), *values[1:]
                 if not operands:
                     # A literal's values are slow to hash, and no rule reads them.
-                    values = op._values[0].shape if kind is Constant else op._values
-                    form = kind, op._shape, values
+                    form = kind, op._shape, values[0].shape if kind is Constant else values
                 elif len(operands) == 1:
-                    form = kind, op._shape, op._values, operands[0]._shape
+                    form = kind, op._shape, values, operands[0]._shape
                 elif len(operands) == 2:
-                    form = kind, op._shape, op._values, operands[0]._shape, operands[1]._shape
+                    form = kind, op._shape, values, operands[0]._shape, operands[1]._shape
                 else:
-                    form = kind, op._shape, op._values, *[each._shape for each in operands]
+                    form = kind, op._shape, values, *[each._shape for each in operands]
                 if op._called:
                     form = form, *map(self._signature, op._called)
                 if (rules := rules_of(form)) is None:
                     rules = self._learn(op, form)
-                for rule in rules:
-                    rule(op, self.agreements)
+                if rules:
+                    self.placed.add(op._id)
+                    for rule in rules:
+                        rule(op, self.agreements)
         except ShapeError as error:
             raise fault(op, error.message) from None
-        if not is_sorted:
-            computation.post_order()  # raises on a cycle
 
     def _signature(self, callee: Computation) -> Hashable:
         if (signature := self.signatures.get(callee)) is None:

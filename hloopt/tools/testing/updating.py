@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hloopt.dumping import write_whole
 from hloopt.ir import HloError
+from hloopt.text.writing import write_whole
 from hloopt.tools.testing.cases import BOM, Case, read_cases, read_text
 from hloopt.tools.testing.check_lines import check_lines
 from hloopt.tools.testing.outcomes import Outcome

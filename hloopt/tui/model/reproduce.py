@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hloopt.driver import TRANSFORMS, Producer, Source, producer_for
-from hloopt.dumping import write_whole
+from hloopt.text.writing import write_whole
 from hloopt.trace import Stage
 from hloopt.tui.model.version import Version
 

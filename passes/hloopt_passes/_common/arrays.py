@@ -1,7 +1,9 @@
 """Building the reshapes and transposes that many passes need."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 from hloopt.ir import Layout, Shape
@@ -101,6 +103,11 @@ def resized_shape(shape: Shape, dims: Iterable[int]) -> Shape:
 
 def shape_without(shape: Shape, dropped: Sequence[int]) -> Shape:
     """The other dimensions, in the same order in memory."""
+    return _shape_without(shape, tuple(dropped))
+
+
+@lru_cache(maxsize=1024)
+def _shape_without(shape: Shape, dropped: tuple[int, ...]) -> Shape:
     dims = [size for axis, size in enumerate(shape.dims) if axis not in dropped]
     order = tuple(renumbered(shape.layout.minor_to_major, dropped))
     return Shape(shape.element_type, dims, shape.layout._replace(minor_to_major=order))
@@ -108,7 +115,8 @@ def shape_without(shape: Shape, dropped: Sequence[int]) -> Shape:
 
 def renumbered(axes: Iterable[int], dropped: Sequence[int]) -> list[int]:
     """What those of `axes` that remain are called once `dropped` are gone."""
-    return [axis - sum(gone < axis for gone in dropped) for axis in axes if axis not in dropped]
+    gone = sorted(dropped)
+    return [axis - bisect_left(gone, axis) for axis in axes if axis not in gone]
 
 
 def is_pointwise(op: Instruction) -> bool:

@@ -13,7 +13,7 @@ NO_PADDING = PadDimension()
 
 
 def pick(items: Sequence[T], axes: Iterable[int]) -> list[T]:
-    return [items[axis] for axis in axes]
+    return list(map(items.__getitem__, axes))
 
 
 def is_sorted(axes: Sequence[int]) -> bool:

@@ -20,6 +20,8 @@ from hloopt.ops import (
 )
 from hloopt.rewrite import scalar_of, splat
 
+SPLATS = Constant, Broadcast
+"""For `of=`: the classes of the ops in which `splat` can find a value."""
 _SEARCH_DEPTH = 5
 
 

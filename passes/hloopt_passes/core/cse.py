@@ -18,7 +18,8 @@ def cse(module: Module, *, layout_sensitive: bool = False, fusions_only: bool = 
     for computation in module.computations():
         if fusions_only and not computation.is_fused:
             continue
-        _Sweep(computation, fingerprints, layout_sensitive).run()
+        if len(computation.instructions) > len(computation.parameters) + 1:  # unlike most reducers
+            _Sweep(computation, fingerprints, layout_sensitive).run()
         _read_repeated_outputs_once(computation)
 
 
@@ -32,24 +33,31 @@ class _Sweep:
         self._first: dict[Hashable, Instruction] = {}
         self._first_iota: dict[Instruction, Instruction] = {}
         self._iota_users: set[Instruction] = set()
+        # An operand's only user has no twin, and needs no key until that operand gains users.
+        self._only_users: dict[Instruction, Instruction] = {}
 
     def run(self) -> None:
         computation = self._computation
         # A constant must not join two sharding domains.
         has_domains = Domain in map(type, computation.instructions)
         for op in computation.post_order():
-            if not op.operands:
+            if not (operands := op.operands):
                 if isinstance(op, Iota):
                     self._note_iota(op)
                 if not _is_repeatable_source(op) or (has_domains and isinstance(op, Constant)):
                     continue
-            if op.has_side_effects or op.has_control_edges:
+            elif len(operands[0].users) == 1 and op not in self._iota_users:
+                self._only_users[operands[0]] = op
                 continue
-            twin = self._find_twin(op)
-            if twin is not op and computation.can_replace(op, twin) and not _must_fuse(op):
-                self._merge(op, twin)
-            elif op in self._iota_users:
-                self._merge_iota_operands(op)
+            if _is_movable(op):
+                self._visit(op)
+
+    def _visit(self, op: Instruction) -> None:
+        twin = self._find_twin(op)
+        if twin is not op and self._computation.can_replace(op, twin) and not _must_fuse(op):
+            self._merge(op, twin)
+        elif op in self._iota_users:
+            self._merge_iota_operands(op)
 
     def _note_iota(self, op: Iota) -> None:
         if not (op.has_control_edges or op.is_opaque):
@@ -80,6 +88,8 @@ class _Sweep:
         if causes := op.annotations.causes:
             notes = twin.annotations
             computation.update(twin, annotations=notes.with_causes((*notes.causes, *causes)))
+        if (user := self._only_users.pop(twin, None)) and _is_movable(user):
+            self._find_twin(user)
         computation.replace_uses(op, twin)
         computation.remove(op)
         if op in self._iota_users:
@@ -94,6 +104,10 @@ class _Sweep:
             self._computation.set_operands(op, after)
             self._computation.remove_dead(before)
             self._computation.fired("duplicate_iota", op, op)
+
+
+def _is_movable(op: Instruction) -> bool:
+    return not (op.has_side_effects or op.has_control_edges)
 
 
 def _must_fuse(op: Instruction) -> bool:

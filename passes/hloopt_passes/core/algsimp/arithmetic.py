@@ -19,7 +19,7 @@ from hloopt.ops import (
 from hloopt.rewrite import on_integers, splat
 from hloopt_passes._common.arrays import spread
 from hloopt_passes._common.caveats import COMPLEX, NEW_RANGE, ZERO_SIGN
-from hloopt_passes._common.values import constant_scalar_of, on_reals
+from hloopt_passes._common.values import SPLATS, constant_scalar_of, on_reals
 from hloopt_passes.core.algsimp import algsimp
 from hloopt_passes.core.algsimp._building import derive
 
@@ -62,14 +62,14 @@ def _subtracts_positive_zero(op: Instruction) -> bool:
     return on_reals(op) and not _is_negative_zero(op.operands[1])
 
 
-@algsimp.rule(Add, exact=on_integers, caveat=ZERO_SIGN, unless=_adds_negative_zero)
+@algsimp.rule(Add, of=SPLATS, exact=on_integers, caveat=ZERO_SIGN, unless=_adds_negative_zero)
 def add_zero(op: Add, b: Builder) -> Instruction | None:
     """x + 0 -> x"""
     lhs, rhs = op.operands
     return lhs if splat(rhs) == 0 else rhs if splat(lhs) == 0 else None
 
 
-@algsimp.rule(Add)
+@algsimp.rule(Add, of=Constant)
 def constant_to_the_right(op: Add, b: Builder) -> Instruction | None:
     """c + x -> x + c"""
     match op:
@@ -78,7 +78,7 @@ def constant_to_the_right(op: Add, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Add, exact=on_integers, caveat=_ROUNDING_CANCELS)
+@algsimp.rule(Add, of=SPLATS, exact=on_integers, caveat=_ROUNDING_CANCELS)
 def gather_added_constants(
     op: Add, b: Builder, *, regroup_floats: bool = True
 ) -> Instruction | None:
@@ -91,7 +91,7 @@ def gather_added_constants(
     return None
 
 
-@algsimp.rule(Add, exact=on_integers, caveat=_ROUNDING_CANCELS)
+@algsimp.rule(Add, of=Subtract, exact=on_integers, caveat=_ROUNDING_CANCELS)
 def gather_constants_of_difference(op: Add, b: Builder) -> Instruction | None:
     """(c - x) + d -> (c + d) - x"""
     match op.lhs:
@@ -100,7 +100,7 @@ def gather_constants_of_difference(op: Add, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Add)
+@algsimp.rule(Add, of=Subtract)
 def add_what_was_subtracted(op: Add, b: Builder) -> Instruction | None:
     """x + (y - x) -> y, for integers"""
     if op.shape.element_type.is_integer:
@@ -110,7 +110,7 @@ def add_what_was_subtracted(op: Add, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Add, exact=on_integers, caveat=NEW_RANGE)
+@algsimp.rule(Add, of=Multiply, exact=on_integers, caveat=NEW_RANGE)
 def factor_out(op: Add, b: Builder) -> Instruction | None:
     """x * c + y * c -> (x + y) * c, for integers, or where c is a power of two"""
     lhs, rhs = op.operands
@@ -138,13 +138,15 @@ def subtract_itself(op: Subtract, b: Builder) -> Instruction | None:
     return b.full(op.shape, 0) if op.lhs is op.rhs and op.shape.element_type.is_integer else None
 
 
-@algsimp.rule(Subtract, exact=on_integers, caveat=ZERO_SIGN, unless=_subtracts_positive_zero)
+@algsimp.rule(
+    Subtract, of=SPLATS, exact=on_integers, caveat=ZERO_SIGN, unless=_subtracts_positive_zero
+)
 def subtract_zero(op: Subtract, b: Builder) -> Instruction | None:
     """x - 0 -> x"""
     return op.lhs if splat(op.rhs) == 0 else None
 
 
-@algsimp.rule(Subtract)
+@algsimp.rule(Subtract, of=SPLATS)
 def subtract_constant(op: Subtract, b: Builder) -> Instruction | None:
     """x - c -> x + (-c)"""
     if type(op.lhs) is Constant or op.shape.element_type in (PRED, _POSITIVE_ONLY):
@@ -180,14 +182,14 @@ def double_negation(op: Negate | Not, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Multiply, exact=on_reals, caveat=COMPLEX)
+@algsimp.rule(Multiply, of=SPLATS, exact=on_reals, caveat=COMPLEX)
 def multiply_by_one(op: Multiply, b: Builder) -> Instruction | None:
     """x * 1 -> x"""
     lhs, rhs = op.operands
     return lhs if splat(rhs) == 1 else rhs if splat(lhs) == 1 else None
 
 
-@algsimp.rule(Multiply)
+@algsimp.rule(Multiply, of=SPLATS)
 def multiply_by_zero(op: Multiply, b: Builder) -> Instruction | None:
     """x * 0 -> 0, for integers"""
     if op.shape.element_type.is_integer:
@@ -195,7 +197,7 @@ def multiply_by_zero(op: Multiply, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Multiply, exact=on_reals, caveat=COMPLEX)
+@algsimp.rule(Multiply, of=(Negate, Abs), exact=on_reals, caveat=COMPLEX)
 def signs_cancel(op: Multiply, b: Builder) -> Instruction | None:
     """(-x) * (-y) -> x * y; |x| * |x| -> x * x"""
     match op.operands:
@@ -208,6 +210,7 @@ def signs_cancel(op: Multiply, b: Builder) -> Instruction | None:
 
 @algsimp.rule(
     Multiply,
+    of=Convert,
     exact=on_integers,
     caveat="a masked NaN or infinity becomes 0, where the product is NaN",
 )
@@ -219,7 +222,7 @@ def multiply_by_mask(op: Multiply, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Multiply, exact=on_integers, caveat=NEW_RANGE)
+@algsimp.rule(Multiply, of=Multiply, exact=on_integers, caveat=NEW_RANGE)
 def gather_constants_of_products(op: Multiply, b: Builder) -> Instruction | None:
     """(x * c) * (y * d) -> (x * y) * (c * d)"""
     lhs, rhs = op.operands
@@ -228,7 +231,7 @@ def gather_constants_of_products(op: Multiply, b: Builder) -> Instruction | None
     return None
 
 
-@algsimp.rule(Multiply, exact=on_integers, caveat=NEW_RANGE)
+@algsimp.rule(Multiply, of=SPLATS, exact=on_integers, caveat=NEW_RANGE)
 def gather_multiplied_constants(
     op: Multiply, b: Builder, *, regroup_floats: bool = True
 ) -> Instruction | None:
@@ -246,7 +249,7 @@ def gather_multiplied_constants(
     return None
 
 
-@algsimp.rule(Multiply, exact=on_integers, caveat=NEW_RANGE)
+@algsimp.rule(Multiply, of=Broadcast, exact=on_integers, caveat=NEW_RANGE)
 def scale_before_broadcast(
     op: Multiply, b: Builder, *, regroup_floats: bool = True
 ) -> Instruction | None:

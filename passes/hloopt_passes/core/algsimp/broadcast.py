@@ -42,7 +42,7 @@ def _common_broadcast(op: Instruction) -> Broadcast | None:
     return widest
 
 
-@algsimp.rule(UnaryElementwise, BinaryElementwise, Select, Clamp, Fma, BitcastConvert)
+@algsimp.rule(UnaryElementwise, BinaryElementwise, Select, Clamp, Fma, BitcastConvert, of=Broadcast)
 def sink_broadcast(op: Instruction, b: Builder, *, sweeps: int | None = None) -> Instruction | None:
     """f(broadcast(x), broadcast(y)) -> broadcast(f(x, y)), for an elementwise f"""
     common = _common_broadcast(op)
@@ -88,7 +88,7 @@ def broadcast_to_transpose(op: Broadcast, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Broadcast)
+@algsimp.rule(Broadcast, of=Reshape)
 def broadcast_of_reshape(op: Broadcast, b: Builder) -> Instruction | None:
     """broadcast(reshape(x)) -> broadcast(x), if the reshape only adds dimensions of size 1"""
     match op.operand:
@@ -117,7 +117,7 @@ def _first_user_to_absorb(op: Broadcast) -> Sequence[Instruction]:
     return [user for user in users if isinstance(user, movements) and user.shape.is_array][:1]
 
 
-@algsimp.rule(Broadcast)
+@algsimp.rule(Broadcast, of=Iota)
 def broadcast_of_iota(op: Broadcast, b: Builder) -> Instruction | None:
     """broadcast(iota) -> iota"""
     match op.operand:
@@ -126,7 +126,7 @@ def broadcast_of_iota(op: Broadcast, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Broadcast)
+@algsimp.rule(Broadcast, of=Broadcast)
 def merge_broadcasts(op: Broadcast, b: Builder) -> Instruction | None:
     """broadcast(broadcast(x)) -> broadcast(x)"""
     match op.operand:

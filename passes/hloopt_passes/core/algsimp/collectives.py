@@ -7,6 +7,7 @@ from hloopt.ops import (
     AllGather,
     AllReduce,
     AllToAll,
+    Broadcast,
     Builder,
     Instruction,
     Maximum,
@@ -23,7 +24,7 @@ def _shared_constant(op: Instruction) -> Instruction | None:
     return constant_scalar_of(op.operands[0]) if op.shape.is_array else None
 
 
-@algsimp.rule(AllGather, AllToAll, AllReduce, ReduceScatter)
+@algsimp.rule(AllGather, AllToAll, AllReduce, ReduceScatter, of=Broadcast)
 def exchange_constant(op: Instruction, b: Builder) -> Instruction | None:
     """all-gather(broadcast(c)) -> broadcast(c); likewise all-to-all, and a max or min over all"""
     c = _shared_constant(op)
@@ -32,7 +33,7 @@ def exchange_constant(op: Instruction, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(AllReduce, ReduceScatter, exact=on_integers)
+@algsimp.rule(AllReduce, ReduceScatter, of=Broadcast, exact=on_integers)
 def sum_constant_over_devices(op: AllReduce | ReduceScatter, b: Builder) -> Instruction | None:
     """all-reduce(broadcast(c), +) -> broadcast(c * the number of devices in a group)"""
     c, kind = _shared_constant(op), op.shape.element_type

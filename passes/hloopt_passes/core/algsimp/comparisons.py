@@ -19,7 +19,7 @@ from hloopt.ops import (
 )
 from hloopt.rewrite import on_integers, splat
 from hloopt_passes._common.caveats import COMPLEX
-from hloopt_passes._common.values import extremes, is_non_negative, on_reals
+from hloopt_passes._common.values import SPLATS, extremes, is_non_negative, on_reals
 from hloopt_passes.core.algsimp import algsimp
 from hloopt_passes.core.algsimp._building import derive
 
@@ -34,7 +34,9 @@ def _is_strict(op: Instruction) -> bool:
     return op.attributes["direction"] in ("LT", "GT")
 
 
-@algsimp.rule(Compare, exact=on_integers, caveat="NaN >= 0 becomes true", unless=_is_strict)
+@algsimp.rule(
+    Compare, of=SPLATS, exact=on_integers, caveat="NaN >= 0 becomes true", unless=_is_strict
+)
 def compare_non_negative_with_zero(op: Compare, b: Builder) -> Instruction | None:
     """x < 0 -> false; x >= 0 -> true, if x is never negative"""
     if op.direction in ("EQ", "NE") or op.orders_nans:
@@ -53,7 +55,7 @@ def compare_with_itself(op: Compare, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Compare)
+@algsimp.rule(Compare, of=SPLATS)
 def compare_with_truth_value(op: Compare, b: Builder) -> Instruction | None:
     """p == true -> p; p != false -> p"""
     p, q = op.operands
@@ -63,7 +65,7 @@ def compare_with_truth_value(op: Compare, b: Builder) -> Instruction | None:
     return p if splat(q) is neutral else q if splat(p) is neutral else None
 
 
-@algsimp.rule(Compare)
+@algsimp.rule(Compare, of=Select)
 def mask_back_to_pred(op: Compare, b: Builder) -> Instruction | None:
     """select(x >= y, 1, 0) != 0 -> x >= y, which is how a causal mask is often written"""
     if op.direction != "NE" or op.orders_nans:
@@ -75,7 +77,7 @@ def mask_back_to_pred(op: Compare, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Compare)
+@algsimp.rule(Compare, of=(Maximum, Minimum))
 def compare_with_own_extreme(op: Compare, b: Builder) -> Instruction | None:
     """max(x, y) > y -> x > y; x > min(x, y) -> x > y"""
     if op.direction != "GT" or op.orders_nans:

@@ -26,7 +26,7 @@ def convert_to_same_type(op: Convert | BitcastConvert, b: Builder) -> Instructio
     return op.operand if op.operand.shape.element_type is op.shape.element_type else None
 
 
-@algsimp.rule(Convert)
+@algsimp.rule(Convert, of=Convert)
 def convert_and_back(op: Convert, b: Builder) -> Instruction | None:
     """convert(convert(x)) -> x, if the type in between holds every value of x's"""
     match op.operand:
@@ -35,7 +35,7 @@ def convert_and_back(op: Convert, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Convert)
+@algsimp.rule(Convert, of=(Add, Subtract, Multiply, Divide, Remainder))
 def narrow_integer_arithmetic(op: Convert, b: Builder) -> Instruction | None:
     """narrow(widen(x) + widen(y)) -> x + y; also -, *, and unsigned / and %"""
     wide, kind = op.operand, op.shape.element_type

@@ -25,7 +25,7 @@ from hloopt.ops import (
 from hloopt.rewrite import scalar_of, shortcut, splat
 from hloopt_passes._common.arrays import spread
 from hloopt_passes._common.caveats import COMPLEX, HIDDEN_RANGE, NEW_RANGE
-from hloopt_passes._common.values import counts_to, on_reals
+from hloopt_passes._common.values import SPLATS, counts_to, on_reals
 from hloopt_passes.core.algsimp import algsimp
 from hloopt_passes.core.algsimp._building import derive
 from hloopt_passes.core.algsimp._uses import is_used_once
@@ -52,13 +52,13 @@ def _on_magnitude(
     return b.select(is_negative, b.negate(result), result)
 
 
-@algsimp.rule(Divide, exact=on_reals, caveat=COMPLEX)
+@algsimp.rule(Divide, of=SPLATS, exact=on_reals, caveat=COMPLEX)
 def divide_by_one(op: Divide, b: Builder) -> Instruction | None:
     """x / 1 -> x"""
     return op.lhs if splat(op.rhs) == 1 else None
 
 
-@algsimp.rule(Divide)
+@algsimp.rule(Divide, of=SPLATS)
 def divide_to_shift(op: Divide, b: Builder) -> Instruction | None:
     """x / 2^k -> x >> k, on the magnitude of an integer x"""
     if (divisor := _power_of_two(op.rhs)) is None:
@@ -67,7 +67,7 @@ def divide_to_shift(op: Divide, b: Builder) -> Instruction | None:
     return _on_magnitude(b, op.lhs, lambda x: b.make(ShiftRightLogical, x, bits))
 
 
-@algsimp.rule(Divide, caveat=HIDDEN_RANGE)
+@algsimp.rule(Divide, of=Exp, caveat=HIDDEN_RANGE)
 def divide_by_exp(op: Divide, b: Builder, *, fast_math: bool = False) -> Instruction | None:
     """exp(x) / exp(y) -> exp(x - y); x / exp(y) -> x * exp(-y), with fast_math"""
     match op:
@@ -78,7 +78,7 @@ def divide_by_exp(op: Divide, b: Builder, *, fast_math: bool = False) -> Instruc
     return None
 
 
-@algsimp.rule(Divide, caveat=NEW_RANGE)
+@algsimp.rule(Divide, of=Power, caveat=NEW_RANGE)
 def divide_by_power(op: Divide, b: Builder) -> Instruction | None:
     """x / y^z -> x * y^(-z)"""
     match op:
@@ -87,7 +87,7 @@ def divide_by_power(op: Divide, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Divide, caveat=COMPLEX, unless=on_reals)
+@algsimp.rule(Divide, of=(Sqrt, Rsqrt), caveat=COMPLEX, unless=on_reals)
 def divide_by_root(op: Divide, b: Builder) -> Instruction | None:
     """x / sqrt(y) -> x * rsqrt(y); x / rsqrt(y) -> x * sqrt(y)"""
     match op:
@@ -101,7 +101,7 @@ def _has_subnormal_reciprocal(values: Array, kind: ElementType) -> bool:
     return bool((abs(values[np.isfinite(values)].astype(float)) > largest_safe).any())
 
 
-@algsimp.rule(Divide, exact=False)
+@algsimp.rule(Divide, of=SPLATS, exact=False)
 def divide_by_constant(op: Divide, b: Builder) -> Instruction | None:
     """x / c -> x * (1 / c)"""
     x, rhs = op.operands
@@ -123,7 +123,7 @@ def divide_by_constant(op: Divide, b: Builder) -> Instruction | None:
     return b.multiply(x, reciprocal if c is rhs else derive(b, rhs, [reciprocal]))
 
 
-@algsimp.rule(Divide, caveat=NEW_RANGE)
+@algsimp.rule(Divide, of=Broadcast, caveat=NEW_RANGE)
 def divide_by_broadcast(op: Divide, b: Builder, *, reciprocals: bool = False) -> Instruction | None:
     """x / broadcast(y) -> x * broadcast(1 / y), with reciprocals"""
     match op:
@@ -134,7 +134,7 @@ def divide_by_broadcast(op: Divide, b: Builder, *, reciprocals: bool = False) ->
     return None
 
 
-@algsimp.rule(Divide, caveat=NEW_RANGE)
+@algsimp.rule(Divide, of=Divide, caveat=NEW_RANGE)
 def merge_divisions(op: Divide, b: Builder, *, regroup_floats: bool = True) -> Instruction | None:
     """(w / x) / (y / z) -> (w * z) / (x * y), and likewise with one inner division"""
     if not (regroup_floats and _is_fractional(op)):
@@ -149,7 +149,7 @@ def merge_divisions(op: Divide, b: Builder, *, regroup_floats: bool = True) -> I
     return None
 
 
-@algsimp.rule(Divide, caveat=NEW_RANGE)
+@algsimp.rule(Divide, of=Convert, caveat=NEW_RANGE)
 def divide_mask(op: Divide, b: Builder) -> Instruction | None:
     """convert(p) / broadcast(s) -> broadcast(1 / s) * convert(p), for a pred p and a scalar s"""
     match op.lhs:

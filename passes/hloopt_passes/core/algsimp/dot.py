@@ -92,7 +92,8 @@ def dot_to_reduce(
     op: Dot, b: Builder, *, dot_strength_reduction: bool = True, vector_dots: bool = False
 ) -> Instruction | None:
     """dot(x, y) -> sum(x * broadcast(y)), if y has only batch and contracting dimensions"""
-    matrices = sum(bool(side.free) for side in sides(op))
+    bound = len(op.lhs_batch_dims) + len(op.lhs_contracting_dims)
+    matrices = (op.lhs.shape.rank > bound) + (op.rhs.shape.rank > bound)
     if not (matrices < 2 if dot_strength_reduction else vector_dots and matrices == 0):
         return None
     if not is_plain_dot(op) or any(map(_wants_partial_sums, op.users)):
@@ -111,7 +112,7 @@ def _wants_partial_sums(user: Instruction) -> bool:
     return any(each.has(ShardingKind.UNREDUCED) for each in stated if each)
 
 
-@algsimp.rule(Dot, exact=on_integers)
+@algsimp.rule(Dot, of=Constant, exact=on_integers)
 def shuffle_the_constant(op: Dot, b: Builder) -> Instruction | None:
     """dot(reshape(transpose(x)), c) -> dot(reshape(x), reshape(transpose(reshape(c))))
 
@@ -139,7 +140,7 @@ def shuffle_the_constant(op: Dot, b: Builder) -> Instruction | None:
     return derive(b, op, pair[::-1] if swapped else pair)
 
 
-@algsimp.rule(Dot, exact=on_integers, caveat=PARTIAL_SUMS, unless=has_wide_range)
+@algsimp.rule(Dot, of=Concatenate, exact=on_integers, caveat=PARTIAL_SUMS, unless=has_wide_range)
 def dot_of_concatenate(op: Dot, b: Builder) -> Instruction | None:
     """dot(concatenate(x, y), c) -> dot(x, c[:k]) + dot(y, c[k:]), for matrices and a constant c"""
     if {type(op.lhs), type(op.rhs)} != {Concatenate, Constant} or not _is_matmul(op):
@@ -156,7 +157,7 @@ def dot_of_concatenate(op: Dot, b: Builder) -> Instruction | None:
     return reduce(b.add, terms)
 
 
-@algsimp.rule(Dot, exact=on_integers)
+@algsimp.rule(Dot, of=DynamicSlice, exact=on_integers)
 def dot_of_constant_row(op: Dot, b: Builder) -> Instruction | None:
     """dot(dynamic-slice(c, i), d) -> dynamic-slice(dot(c, d), i), for one row and constants"""
     if {type(op.lhs), type(op.rhs)} != {DynamicSlice, Constant} or not _is_matmul(op):
@@ -179,13 +180,14 @@ def squeeze_dot_operands(op: Dot, b: Builder) -> Instruction | None:
         return None
     new = []
     for x, batch, contracting in sides(op):
-        units = unit_axes(x.shape.dims)
-        roles = (tuple(renumbered(axes, units)) for axes in (batch, contracting))
-        new.append(Side(squeeze(b, x), *roles))
+        if units := unit_axes(x.shape.dims):
+            x = squeeze(b, x)
+            batch, contracting = renumbered(batch, units), renumbered(contracting, units)
+        new.append(Side(x, batch, contracting))
     return reshaped(b, _dot(b, op, *new), op.shape.dims)
 
 
-@algsimp.rule(Dot, exact=on_integers)
+@algsimp.rule(Dot, of=Transpose, exact=on_integers)
 def dot_of_transposes(op: Dot, b: Builder) -> Instruction | None:
     """dot(transpose(x), transpose(y)) -> transpose(dot(y, x)), for batches of matrices"""
     lhs, rhs = op.operands
@@ -203,7 +205,7 @@ def dot_of_transposes(op: Dot, b: Builder) -> Instruction | None:
     return b.transpose(merged, order)
 
 
-@algsimp.rule(Transpose, exact=on_integers)
+@algsimp.rule(Transpose, of=Dot, exact=on_integers)
 def transpose_of_dot(
     op: Transpose, b: Builder, *, canonical_dots: bool = False
 ) -> Instruction | None:
@@ -223,7 +225,7 @@ def transpose_of_dot(
     return _dot(b, dot, rhs, lhs, operand_precision=dot.operand_precision[::-1])
 
 
-@algsimp.rule(Reduce, exact=on_integers, caveat=PARTIAL_SUMS, unless=has_wide_range)
+@algsimp.rule(Reduce, of=Dot, exact=on_integers, caveat=PARTIAL_SUMS, unless=has_wide_range)
 def sum_into_dot(op: Reduce, b: Builder, *, canonical_dots: bool = False) -> Instruction | None:
     """sum(dot(x, y)) -> dot(x, y), which contracts the batch dimensions that were summed"""
     dot, initial = op.operands[:2]

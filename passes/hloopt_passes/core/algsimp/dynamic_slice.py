@@ -229,7 +229,7 @@ def _reads(window: Instruction, x: Instruction, starts: Sequence[Instruction]) -
     return type(window) is DynamicSlice and window.operands == (x, *starts)
 
 
-@algsimp.rule(Slice)
+@algsimp.rule(Slice, of=DynamicUpdateSlice)
 def slice_of_update(op: Slice, b: Builder) -> Instruction | None:
     """update(x, u, c)[...] -> u[...], for constant starts, if it takes nothing of x"""
     inner = op.operand
@@ -243,7 +243,7 @@ def slice_of_update(op: Slice, b: Builder) -> Instruction | None:
     return b.slice(inner.update, ranges)
 
 
-@algsimp.rule(Add, exact=on_integers, caveat=ZERO_SIGN)
+@algsimp.rule(Add, of=DynamicUpdateSlice, exact=on_integers, caveat=ZERO_SIGN)
 def add_only_the_window(op: Add, b: Builder) -> Instruction | None:
     """x + update(0, u, i) -> update(x, dynamic-slice(x, i) + u, i)"""
     for x, sparse in op.either_order():
@@ -253,7 +253,7 @@ def add_only_the_window(op: Add, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Select)
+@algsimp.rule(Select, of=DynamicUpdateSlice)
 def select_only_the_window(op: Select, b: Builder) -> Instruction | None:
     """select(p, update(x, u, i), x) -> update(x, select(p[i], u, x[i]), i)"""
     p, *sides = op.operands

@@ -20,7 +20,7 @@ def exp_of_zero(op: Exp, b: Builder) -> Instruction | None:
     return b.full(op.shape, 1) if splat(op.operand) == 0 else None
 
 
-@algsimp.rule(Multiply, caveat=HIDDEN_RANGE)
+@algsimp.rule(Multiply, of=Exp, caveat=HIDDEN_RANGE)
 def product_of_exps(op: Multiply, b: Builder, *, fast_math: bool = False) -> Instruction | None:
     """exp(x) * exp(y) -> exp(x + y), with fast_math"""
     match op.operands:
@@ -29,7 +29,7 @@ def product_of_exps(op: Multiply, b: Builder, *, fast_math: bool = False) -> Ins
     return None
 
 
-@algsimp.rule(Multiply, exact=False)
+@algsimp.rule(Multiply, of=(Sqrt, Rsqrt), exact=False)
 def square_of_root(op: Multiply, b: Builder) -> Instruction | None:
     """sqrt(x) * sqrt(x) -> x; rsqrt(x) * rsqrt(x) -> 1 / x, if x >= 0"""
     match op.operands:

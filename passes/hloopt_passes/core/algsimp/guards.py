@@ -1,6 +1,7 @@
 """The checks that every firing must pass, so that no rule has to repeat them."""
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from hloopt.ir import MemorySpace, Shape
 from hloopt.ops import (
@@ -21,32 +22,34 @@ from hloopt.rewrite import decline, shortcut
 from hloopt_passes._common.arrays import reads_as_stored
 from hloopt_passes.core.algsimp import algsimp
 
+_CHOOSE_THEIR_TYPE = {Convert, BitcastConvert, Dot, Convolution}
+_IS_DYNAMIC = attrgetter("shape.is_dynamic")
+
 
 @algsimp.guard
 def is_safe(op: Instruction, new: Instruction, *, layout_sensitive: bool = False) -> bool:
-    reason = _objection(op, new) or (layout_sensitive and _layout_objection(op, new))
+    is_existing = bool(new.users)
+    # Not those of a get-tuple-element: a tuple may be wide, and each element has a reader.
+    matched = (op,) if type(op) is GetTupleElement and is_existing else (op, *op.operands)
+    reason = _objection(op, new, matched, is_existing)
+    if layout_sensitive and not reason:
+        reason = _layout_objection(op, new)
     if reason:
         decline(op, reason)
         return False
-    is_mixed = any(map(_rounds_unasked, (op, *_matched_operands(op, new))))
-    return not is_mixed or shortcut(
+    return not any(map(_rounds_unasked, matched)) or shortcut(
         op, "the rounding of an op that mixes floating-point types can be lost"
     )
 
 
-def _matched_operands(op: Instruction, new: Instruction) -> Sequence[Instruction]:
-    """Not those of a get-tuple-element: a tuple may be wide, and each element has a reader."""
-    return () if type(op) is GetTupleElement and new.users else op.operands
-
-
-def _objection(op: Instruction, new: Instruction) -> str:
-    is_existing = bool(new.users)
-    operands = _matched_operands(op, new)
+def _objection(
+    op: Instruction, new: Instruction, matched: Sequence[Instruction], is_existing: bool
+) -> str:
     if op.has_control_edges and (reason := _order_objection(op, is_existing)):
         return reason
     if op.has_side_effects:
         return "it has side effects"
-    if op.shape.is_dynamic or any(each.shape.is_dynamic for each in operands):
+    if any(map(_IS_DYNAMIC, matched)):
         return "" if is_existing and new.shape is op.shape else "it has a dynamic shape"
     if new.shape is not op.shape:
         if _memory_spaces(new.shape) != _memory_spaces(op.shape):
@@ -67,10 +70,12 @@ def _order_objection(op: Instruction, is_existing: bool) -> str:
 def _rounds_unasked(op: Instruction) -> bool:
     """XLA lets any op, not just convert, declare another float type than its operands have."""
     kind = op.shape.element_type
-    if not kind.is_float or isinstance(op, Convert | BitcastConvert | Dot | Convolution):
+    if not kind.is_float or type(op) in _CHOOSE_THEIR_TYPE:
         return False
-    kinds = (each.shape.element_type for each in op.operands)
-    return not op.called and any(other.is_float and other is not kind for other in kinds)
+    for each in op.operands:
+        if (other := each.shape.element_type) is not kind and other.is_float:
+            return not op.called
+    return False
 
 
 def _memory_spaces(shape: Shape) -> list[MemorySpace]:

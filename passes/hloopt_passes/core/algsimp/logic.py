@@ -3,6 +3,7 @@
 from hloopt.ir import PRED
 from hloopt.ops import And, Builder, Compare, Constant, Instruction, Not, Or, Select, Xor
 from hloopt.rewrite import splat
+from hloopt_passes._common.values import SPLATS
 from hloopt_passes.core.algsimp import algsimp
 from hloopt_passes.core.algsimp._building import derive
 
@@ -63,14 +64,14 @@ def select_known_side(op: Select, b: Builder) -> Instruction | None:
     return None if choice is None else x if choice else y
 
 
-@algsimp.rule(Select)
+@algsimp.rule(Select, of=Not)
 def select_on_negation(op: Select, b: Builder) -> Instruction | None:
     """select(not(p), x, y) -> select(p, y, x)"""
     p, x, y = op.operands
     return derive(b, op, (p.operand, y, x)) if type(p) is Not else None
 
 
-@algsimp.rule(Select)
+@algsimp.rule(Select, of=SPLATS)
 def select_of_truth_values(op: Select, b: Builder) -> Instruction | None:
     """select(p, true, false) -> p; select(p, false, true) -> not(p)"""
     p, x, y = op.operands

@@ -80,7 +80,7 @@ def reduce_to_reshape(op: Reduce, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Reduce, caveat=ZERO_SIGN)
+@algsimp.rule(Reduce, of=Negate, caveat=ZERO_SIGN)
 def negate_after_sum(op: Reduce, b: Builder) -> Instruction | None:
     """sum(-x) -> -sum(x), for floats"""
     match op.operands:
@@ -90,7 +90,7 @@ def negate_after_sum(op: Reduce, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Reduce, exact=in_any_order, own_layout=layout_is_free)
+@algsimp.rule(Reduce, of=Transpose, exact=in_any_order, own_layout=layout_is_free)
 def reduce_before_transpose(
     op: Reduce, b: Builder, *, reduce_first: bool = False
 ) -> Instruction | None:
@@ -106,7 +106,7 @@ def reduce_before_transpose(
     return relabelled(b, total, renumbered(inner.dimensions, axes))
 
 
-@algsimp.rule(Reduce, exact=in_any_order, caveat=PARTIAL_SUMS, unless=has_wide_range)
+@algsimp.rule(Reduce, of=Reduce, exact=in_any_order, caveat=PARTIAL_SUMS, unless=has_wide_range)
 def merge_reduces(op: Reduce, b: Builder, *, layout_sensitive: bool = False) -> Instruction | None:
     """reduce(reduce(x, v), v) -> reduce(x, v), until layouts are final: back ends split sums"""
     inner, initial = op.operands[:2]
@@ -123,7 +123,7 @@ def merge_reduces(op: Reduce, b: Builder, *, layout_sensitive: bool = False) -> 
     return _reduce_like(b, op, inner.operands[0], axes) if may_repeat_initial(op) else None
 
 
-@algsimp.rule(Reduce, exact=in_any_order)
+@algsimp.rule(Reduce, of=Reshape, exact=in_any_order)
 def reduce_through_reshape(op: Reduce, b: Builder) -> Instruction | None:
     """reduce(reshape(x)) -> reduce(x), if the reshape only changes dimensions that are reduced"""
     inner = op.operands[0]
@@ -137,7 +137,7 @@ def reduce_through_reshape(op: Reduce, b: Builder) -> Instruction | None:
     return _reduce_like(b, op, x, [axis for axis in range(x.shape.rank) if axis not in staying])
 
 
-@algsimp.rule(Reduce, exact=in_any_order)
+@algsimp.rule(Reduce, of=Reshape, exact=in_any_order)
 def reduce_before_reshape(
     op: Reduce, b: Builder, *, reduce_first: bool = False
 ) -> Instruction | None:
@@ -156,7 +156,9 @@ def reduce_before_reshape(
     return b.reshape(_reduce_like(b, op, inner.operand, axes), op.shape.dims)
 
 
-@algsimp.rule(Reduce, exact=in_any_order, caveat=PARTIAL_SUMS, unless=has_wide_range)
+@algsimp.rule(
+    Reduce, of=Concatenate, exact=in_any_order, caveat=PARTIAL_SUMS, unless=has_wide_range
+)
 def reduce_each_part(op: Reduce, b: Builder, *, unequal_parts: bool = True) -> Instruction | None:
     """reduce(concatenate(x, y), f) -> f(reduce(x, f), reduce(y, f))"""
     whole, initial = op.operands[:2]
@@ -195,7 +197,7 @@ def _arg_extreme(op: Instruction) -> type[Instruction] | None:
     return None
 
 
-@algsimp.rule(Reduce)
+@algsimp.rule(Reduce, of=Iota)
 def argmax_of_constant(op: Reduce, b: Builder) -> Instruction | None:
     """argmax(broadcast(c)) -> (c, 0), and likewise argmin"""
     c, indices = constant_scalar_of(op.operands[0]), op.operands[1]
@@ -223,7 +225,7 @@ def reuse_argmax(op: Reduce, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Reduce)
+@algsimp.rule(Reduce, of=Broadcast)
 def extreme_of_equal_elements(op: Reduce, b: Builder) -> Instruction | None:
     """reduce(broadcast(s), v, f) -> f(s, v), where f is max, min, and or or"""
     match op.operands:
@@ -233,7 +235,7 @@ def extreme_of_equal_elements(op: Reduce, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Reduce, exact=in_any_order)
+@algsimp.rule(Reduce, of=Broadcast, exact=in_any_order)
 def reduce_before_broadcast(op: Reduce, b: Builder) -> Instruction | None:
     """reduce(broadcast(x)) -> broadcast(reduce(x)), if it reduces only dimensions of x"""
     match op.operands:
@@ -244,7 +246,7 @@ def reduce_before_broadcast(op: Reduce, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Reduce, exact=on_integers)
+@algsimp.rule(Reduce, of=Broadcast, exact=on_integers)
 def sum_of_copies(op: Reduce, b: Builder) -> Instruction | None:
     """sum(broadcast(x), v) -> broadcast(v + x * n), if it sums only the n copies"""
     inner, initial = op.operands[:2]

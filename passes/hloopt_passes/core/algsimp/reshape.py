@@ -45,13 +45,13 @@ def identity_reshape(op: Reshape, b: Builder) -> Instruction | None:
     return op.operand if op.operand.shape.dims == op.shape.dims else None
 
 
-@algsimp.rule(Reshape)
+@algsimp.rule(Reshape, of=Reshape)
 def merge_reshapes(op: Reshape, b: Builder) -> Instruction | None:
     """reshape(reshape(x)) -> reshape(x)"""
     return derive(b, op, op.operand.operands) if type(op.operand) is Reshape else None
 
 
-@algsimp.rule(Reshape, Transpose)
+@algsimp.rule(Reshape, Transpose, of=(Reshape, Transpose))
 def cancel_shuffles(op: Reshape | Transpose, b: Builder) -> Instruction | None:
     """reshape(transpose(reshape(transpose(x)))) -> x, if every element ends where it began
 
@@ -72,7 +72,7 @@ def cancel_shuffles(op: Reshape | Transpose, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Reshape)
+@algsimp.rule(Reshape, of=Transpose)
 def merge_before_transpose(
     op: Reshape, b: Builder, *, keep_transposes: bool = False
 ) -> Instruction | None:
@@ -93,7 +93,7 @@ def merge_before_transpose(
     return None
 
 
-@algsimp.rule(Reshape)
+@algsimp.rule(Reshape, of=Broadcast)
 def reshape_of_broadcast(op: Reshape, b: Builder) -> Instruction | None:
     """reshape(broadcast(x)) -> broadcast(x), if the reshape leaves the dimensions of x whole"""
     match op.operand:
@@ -104,7 +104,7 @@ def reshape_of_broadcast(op: Reshape, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Reshape)
+@algsimp.rule(Reshape, of=Iota)
 def reshape_of_iota(op: Reshape, b: Builder) -> Instruction | None:
     """reshape(iota[m*n])[m,n] -> iota(1) + iota(0) * n, and likewise for more dimensions"""
     inner, dims, kind = op.operand, op.shape.dims, op.shape.element_type
@@ -122,7 +122,7 @@ def reshape_of_iota(op: Reshape, b: Builder) -> Instruction | None:
     return total
 
 
-@algsimp.rule(Reshape)
+@algsimp.rule(Reshape, of=DynamicUpdateSlice)
 def reshape_before_update(op: Reshape, b: Builder) -> Instruction | None:
     """reshape(dynamic-update-slice(x, u)) -> dynamic-update-slice(reshape(x), reshape(u))
 
@@ -145,7 +145,7 @@ def reshape_before_update(op: Reshape, b: Builder) -> Instruction | None:
     return derive(b, inner, operands, op.shape)
 
 
-@algsimp.rule(Reshape)
+@algsimp.rule(Reshape, of=Transpose)
 def depth_to_space(op: Reshape, b: Builder, *, keep_transposes: bool = False) -> Instruction | None:
     """reshape(transpose(reshape(x))) -> reshape(concatenate(slice(x), slice(x), ...))
 

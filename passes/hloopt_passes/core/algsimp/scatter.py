@@ -31,7 +31,7 @@ def scatter_to_map(op: Scatter, b: Builder) -> Instruction | None:
     return b.make(Map, x, updates, called=op.called, dimensions=range(x.shape.rank))
 
 
-@algsimp.rule(Transpose)
+@algsimp.rule(Transpose, of=Scatter)
 def transpose_before_scatter(
     op: Transpose, b: Builder, *, transpose_scatters: bool = False
 ) -> Instruction | None:
@@ -81,7 +81,7 @@ def _joining_axes(lhs: Scatter, rhs: Scatter) -> tuple[int, int] | None:
     return axis, lhs.update_scatter_dims[rows.index(axis)]
 
 
-@algsimp.rule(Add, exact=on_integers, caveat=PARTIAL_SUMS, unless=has_wide_range)
+@algsimp.rule(Add, of=Scatter, exact=on_integers, caveat=PARTIAL_SUMS, unless=has_wide_range)
 def merge_scatter_adds(op: Add, b: Builder) -> Instruction | None:
     """scatter-add(x, i, u) + scatter-add(y, j, v) -> scatter-add(x + y, i ++ j, u ++ v)
 
@@ -102,7 +102,7 @@ def merge_scatter_adds(op: Add, b: Builder) -> Instruction | None:
     return _onto(b, lhs, _onto(b, rhs, b.add(x, y)))
 
 
-@algsimp.rule(Add, exact=on_integers, caveat=PARTIAL_SUMS, unless=has_wide_range)
+@algsimp.rule(Add, of=Scatter, exact=on_integers, caveat=PARTIAL_SUMS, unless=has_wide_range)
 def add_before_scatter(op: Add, b: Builder) -> Instruction | None:
     """y + scatter-add(x, i, u) -> scatter-add(y + x, i, u)"""
     lhs, rhs = op.operands

@@ -41,7 +41,7 @@ def identity_slice(op: Slice, b: Builder) -> Instruction | None:
     return op.operand if op.operand.shape.dims == op.shape.dims else None
 
 
-@algsimp.rule(Slice)
+@algsimp.rule(Slice, of=Pad)
 def slice_of_padding(op: Slice, b: Builder) -> Instruction | None:
     """pad(x, v)[...] -> broadcast(v), if it takes nothing of x"""
     pad = op.operand
@@ -52,7 +52,7 @@ def slice_of_padding(op: Slice, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Slice)
+@algsimp.rule(Slice, of=Pad)
 def slice_inside_pad(op: Slice, b: Builder) -> Instruction | None:
     """pad(x, v)[...] -> x[...], if it takes none of the padding"""
     pad = op.operand
@@ -68,7 +68,7 @@ def slice_inside_pad(op: Slice, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Slice)
+@algsimp.rule(Slice, of=Slice)
 def merge_slices(op: Slice, b: Builder) -> Instruction | None:
     """x[i:j][k:l] -> x[i+k:i+l]"""
     match op.operand:
@@ -78,7 +78,7 @@ def merge_slices(op: Slice, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Slice)
+@algsimp.rule(Slice, of=Broadcast)
 def slice_of_broadcast(op: Slice, b: Builder) -> Instruction | None:
     """broadcast(x)[...] -> broadcast(x[...])"""
     match op.operand:
@@ -90,7 +90,7 @@ def slice_of_broadcast(op: Slice, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Slice)
+@algsimp.rule(Slice, of=Concatenate)
 def slice_of_concatenate(op: Slice, b: Builder) -> Instruction | None:
     """concatenate(x, y, z)[...] -> concatenate(x, y)[...], if it takes nothing of z"""
     whole = op.operand
@@ -115,7 +115,7 @@ def slice_of_concatenate(op: Slice, b: Builder) -> Instruction | None:
     return x if x.shape.dims == op.shape.dims else b.slice(x, ranges)
 
 
-@algsimp.rule(Slice)
+@algsimp.rule(Slice, of=Reshape)
 def slice_before_reshape(op: Slice, b: Builder, *, prefixes: bool = False) -> Instruction | None:
     """reshape(x)[i:j] -> reshape(x[k:l]), if those elements are whole rows of x
 
@@ -148,7 +148,7 @@ def _first_elements(b: Builder, x: Instruction, count: int) -> Instruction | Non
     return b.slice(x, [(0, limit) for limit in limits])
 
 
-@algsimp.rule(Slice)
+@algsimp.rule(Slice, of=Reverse)
 def slice_before_reverse(op: Slice, b: Builder) -> Instruction | None:
     """reverse(x)[...] -> reverse(x[...])"""
     inner = op.operand

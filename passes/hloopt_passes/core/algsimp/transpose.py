@@ -30,7 +30,7 @@ def transpose_to_reshape(op: Transpose, b: Builder) -> Instruction | None:
     return None
 
 
-@algsimp.rule(Transpose)
+@algsimp.rule(Transpose, of=Broadcast)
 def transpose_of_broadcast(op: Transpose, b: Builder) -> Instruction | None:
     """transpose(broadcast(x)) -> broadcast(x), if the dimensions of x keep their order"""
     match op.operand:

@@ -17,7 +17,7 @@ from hloopt_passes.core.algsimp import algsimp
 from hloopt_passes.structure.map_inline import map_of_constant, map_of_elementwise, map_of_parameter
 
 
-@algsimp.rule(GetTupleElement)
+@algsimp.rule(GetTupleElement, of=Tuple)
 def element_of_tuple(op: GetTupleElement, b: Builder) -> Instruction | None:
     """tuple(x, y, ...)[i] -> the i-th of them"""
     whole = op.operands[0]
