@@ -77,6 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
         expand=arguments.expand,
         collapse=arguments.collapse,
         changes=changes,
+        changed_by=trace[position].name + GAP * trace[position].follows_gap,
     )
     write_result(arguments.output, draw(module, format, view))
     return 0

@@ -39,6 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
         print_json(report.as_json())
     else:
         table = lint_table(report)
-        print_report_table(table)
+        print_report_table(
+            table._replace(headline=table.headline + " (--all)" * bool(report.minor))
+        )
         print_notes(table.notes)
     return int(arguments.check and bool(report.findings))

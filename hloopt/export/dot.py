@@ -72,7 +72,7 @@ class Picture:
             self._add_edges(op)
         if view.changes:
             self._add_removed(*view.changes)
-            self.graph.attr(label=legend(module.name))
+            self.graph.attr(label=legend(f"{module.name}: what {view.changed_by} did"))
 
     def _is_highlighted(self, op: Instruction) -> bool:
         return op in self._selection.focus or self._change_colour(op) is not None

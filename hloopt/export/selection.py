@@ -32,6 +32,7 @@ class View:
     expand: Collection[str] = ()
     collapse: Collection[str] = ()
     changes: tuple[Module, Link] | None = None
+    changed_by: str = "the pass"
 
     @property
     def is_whole(self) -> bool:

@@ -287,7 +287,9 @@ def test_gaps_caveats_and_why_the_outputs_end_are_shown(tab, tmp_path):
 def test_a_fusion_in_a_graph_is_found_and_clicked(tab, tmp_path):
     (tmp_path / "graph.html").write_bytes(draw(hloopt.parse(FUSED), "html"))
     visit(tab, tmp_path / "graph.html")
-    details = tab.locator("#details")
+    details, width = tab.locator("#details"), tab.locator(".cluster").bounding_box()["width"]
+    tab.click("#out")
+    assert tab.locator(".cluster").bounding_box()["width"] < width
     tab.locator(".cluster text").click()
     expect(details).to_contain_text("%fusion = f32[4]{0} fusion(%sum)")
     search(tab, "#search", "sum")
@@ -312,6 +314,9 @@ def test_a_diff_has_a_legend_and_its_removed_boxes_are_found_and_clicked(tab, tm
     tab.go_back()
     search(tab, "#search", "unused")
     expect(tab.locator("#details .removed")).to_be_visible()
+    expect(tab.locator("svg")).to_contain_text("what dce did")
+    tab.keyboard.press("Escape")
+    expect(tab.locator("#details")).to_be_hidden()
 
 
 def test_a_diff_marks_a_new_reducer_and_no_renamed_computation(tab, tmp_path):
@@ -337,3 +342,43 @@ def test_a_diff_marks_a_new_reducer_and_no_renamed_computation(tab, tmp_path):
     expect(changed).to_have_count(1)
     changed.click()
     expect(tab.locator("#details .changed")).to_have_text("changed: calls %plus -> %most")
+
+
+def test_the_totals_speak_to_a_reader_without_hloopt(tab, report, tmp_path):
+    view = report()
+    expect(view).to_contain_text("the module that XLA compiled")
+    view.get_by_text("What the columns mean").first.click()
+    expect(view.get_by_text("Nothing was run for it")).to_be_visible()
+    make("dump", "example:mlp_train", "--passes=dce", "--html", "-o", tmp_path)
+    visit(tab, next(tmp_path.glob("*.html")))
+    for text in "hloopt's own passes", "too small to matter", "Small findings":
+        expect(view).to_contain_text(text)
+    expect(view).not_to_contain_text("--all")
+
+
+def test_a_stage_says_when_its_rules_are_not_known(report):
+    expect(report("view=stage&stage=1")).to_contain_text("Only the changes are known")
+
+
+def test_a_slash_starts_a_search(tab, report):
+    report("view=output&name=thunks")
+    expect_title(tab, "thunks")
+    tab.keyboard.type("/sine\n")
+    expect_title(tab, "Search for sine")
+
+
+def test_a_narrow_window_has_the_stages_behind_a_button(tab, report):
+    size = tab.viewport_size
+    tab.set_viewport_size({"width": 400, "height": 800})
+    try:
+        view = report()
+        expect_title(tab, "Totals")
+        assert view.evaluate(
+            "(view) => view.scrollWidth <= view.clientWidth && view.clientWidth > 380"
+        )
+        tab.click("#menu")
+        tab.locator("nav a", has_text="async").click()
+        expect_title(tab, "async: ")
+        expect(tab.locator("nav")).to_be_hidden()
+    finally:
+        tab.set_viewport_size(size)

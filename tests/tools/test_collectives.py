@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+import hloopt
+from hloopt.tools.collectives.shardings import _stated_sharding
+
 
 def at(line, primitive):
     return f'metadata={{op_name="jit(f)/{primitive}" source_file="m.py" source_line={line}}}'
@@ -241,3 +244,11 @@ def test_an_argument_is_called_by_its_path_or_its_number(cli, write):
     told = cli("why", file, "all-gather", "all-gather.1", *flags).out
     assert "it is argument 1" in told and "it is the argument params['w']" in told
     assert "single-device-lowering" not in told
+
+
+def test_the_element_of_a_tuple_has_its_part_of_the_tuples_sharding():
+    module = hloopt.parse("""ENTRY main {
+      t = (f32[8], f32[8]) parameter(0), sharding={{replicated}, {devices=[2]<=[2]}}
+      ROOT y = f32[8] negate(t#1)
+    }""")
+    assert _stated_sharding(module.entry.root.operand).tiles == (2,)

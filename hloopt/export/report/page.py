@@ -11,7 +11,7 @@ from hloopt.ir import Instruction
 from hloopt.trace import Trace
 from hloopt.trace.summary import Passes, changing_passes
 
-_SCRIPTS = "listing", "diagram", "totals", "instructions", "stages", "code", "main"
+_SCRIPTS = "listing", "diagram", "columns", "totals", "instructions", "stages", "code", "main"
 
 
 class Row(NamedTuple):
@@ -34,11 +34,12 @@ class Section(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """The tables of a trace's last stage, and its instructions' times as text."""
+    """The tables of a trace's last stage, its instructions' times as text, and who made it."""
 
     sections: Sequence[Section]
     estimated: Mapping[Instruction, str]
     measured: Mapping[Instruction, str]
+    origin: str = ""
 
 
 def report_page(trace: Trace, totals: Totals, passes: Callable[[], Passes] | None = None) -> str:
@@ -64,6 +65,7 @@ def report_page(trace: Trace, totals: Totals, passes: Callable[[], Passes] | Non
     title = stages.last.name if stages.last else "trace"
     data: Json = {
         "title": title,
+        "origin": totals.origin,
         "sections": list(map(section_json, totals.sections)),
         "stages": stages.summaries(passes() if passes else changing_passes(trace, replays=True)),
         "outputs": outputs_of(trace.outputs),

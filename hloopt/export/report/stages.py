@@ -157,7 +157,7 @@ def _summary(position: int, stage: Stage, account: Mapping[str, Any]) -> Json:
     return {
         "position": position,
         "name": stage.call or stage.name,
-        "path": [f"{each.name} {each.round}" if each.round else each.name for each in stage.path],
+        "path": [each.name + f", round {each.round}" * bool(each.round) for each in stage.path],
         "count": stage.instruction_count,
         "seconds": stage.seconds,
         "error": stage.error and str(stage.error),

@@ -14,7 +14,8 @@ function showChosen() {
   const { text, source, event } = data.boxes[id];
   byId(id).classList.add("chosen");
   const change = event && element("p", event[0], event.filter(Boolean).join(": "));
-  byId("details").replaceChildren(element("div", "", change, element("pre", "", highlighted(text)), sourceDetails(source)));
+  const close = Object.assign(link({}, "Close"), { id: "close" });
+  byId("details").replaceChildren(element("div", "", close, change, element("pre", "", highlighted(text)), sourceDetails(source)));
   if (id !== clickedId) centreOn(byId(id));
   clickedId = null;
 }
@@ -34,14 +35,18 @@ function matches(wanted) {
   return named.size ? [...named] : having(({ text }) => text.toLowerCase().includes(wanted));
 }
 
-svg.addEventListener("wheel", (event) => {
-  event.preventDefault();
-  const at = inGraph(event.clientX, event.clientY);
-  const factor = Math.exp(event.deltaY / 500);
+function zoomOut(factor, at = { x: box.x + box.width / 2, y: box.y + box.height / 2 }) {
   box.x = at.x - (at.x - box.x) * factor;
   box.y = at.y - (at.y - box.y) * factor;
   box.width *= factor;
   box.height *= factor;
+}
+
+byId("in").onclick = () => zoomOut(1 / 1.5);
+byId("out").onclick = () => zoomOut(1.5);
+svg.addEventListener("wheel", (event) => {
+  event.preventDefault();
+  zoomOut(Math.exp(event.deltaY / 500), inGraph(event.clientX, event.clientY));
 });
 svg.addEventListener("pointermove", (event) => {
   if (!event.buttons) return;
@@ -76,6 +81,9 @@ for (const [kind, colour] of Object.entries(data.legend)) {
   byId("legend").append(element("span", "", kind));
   byId("legend").lastChild.style.background = colour;
 }
+window.onkeydown = ({ key }) => {
+  if (key === "Escape") byId("close")?.click();
+};
 window.onhashchange = showChosen;
 showChosen();
 document.body.ariaBusy = "false";

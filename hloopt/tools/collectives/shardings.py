@@ -80,8 +80,9 @@ class GivenShardings:
         return f"{op.shape.text_without_layout} {sharding_text(self._sharding(op))}"
 
     def _sharding(self, op: Instruction) -> Sharding | None:
-        sharding = op.annotations.sharding if op.shape.is_array else None
+        sharding = None
         with suppress(HloError):
+            sharding = _stated_sharding(op) if op.shape.is_array else None
             if sharding and self._mesh:
                 return sharding.on_mesh(self._mesh) or sharding
         return sharding
@@ -109,9 +110,21 @@ class GivenShardings:
         found: dict[Hashable, dict[Hashable, Instruction]] = defaultdict(dict)
         for op in self._module.instructions():
             if op.metadata and op.operands:
-                arrays = [(x.shape, x.annotations.sharding) for x in (op, *op.operands)]
+                arrays = [(x.shape, self._sharding(x)) for x in (op, *op.operands)]
                 found[_identity(sources.of(op))].setdefault((type(op), *arrays), op)
         return found
+
+
+def _stated_sharding(op: Instruction) -> Sharding | None:
+    """Newer XLA prints none on a tuple's element, nor on a partitioned module's parameter."""
+    if op.annotations.sharding:
+        return op.annotations.sharding
+    if isinstance(op, ops.GetTupleElement) and (whole := _stated_sharding(op.operand)):
+        return whole.at(op.operand.shape, (op.index,))
+    if isinstance(op, ops.Parameter) and op.parent.is_entry:
+        stated = partitioning_of(op.parent.module)
+        return stated.parameters[op.number].sharding if stated and stated.is_recorded else None
+    return None
 
 
 def _identity(info: SourceInfo) -> Hashable:
@@ -119,8 +132,7 @@ def _identity(info: SourceInfo) -> Hashable:
 
 
 def _has_shards_like(whole: Instruction, shard: Shape) -> bool:
-    sharding = whole.annotations.sharding
     with suppress(HloError):
-        if sharding and whole.shape.is_array and shard.is_array:
+        if (sharding := _stated_sharding(whole)) and whole.shape.is_array and shard.is_array:
             return sharding.shard_shape(whole.shape).size == shard.size
     return False

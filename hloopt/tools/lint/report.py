@@ -65,7 +65,7 @@ def lint_table(report: LintReport) -> Table:
     ]
     headline = f"{report.name}: {len(rows) or 'no'} finding{'s' * (len(rows) != 1)}"
     if report.minor:
-        headline += f", and {len(report.minor):,} too small to matter (--all)"
+        headline += f", and {len(report.minor):,} too small to matter"
     rules_by_gap: dict[str, list[str]] = {}
     for rule, gap in report.gaps.items():
         rules_by_gap.setdefault(gap, []).append(rule)

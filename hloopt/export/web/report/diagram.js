@@ -1,6 +1,6 @@
 // Small graphs, laid out in the page: there are too many to draw ahead with Graphviz.
 
-const BOX = { width: 200, height: 48, across: 214, down: 84, characters: 30 };
+const BOX = { width: 200, height: 48, across: 214, down: 84, characters: 30, boldCharacters: 27 };
 const LANE = 12;
 const MOST_BOXES = 150;
 const MOST_NEIGHBOURS = 8;
@@ -76,13 +76,14 @@ function spread(rank) {
 }
 
 function drawBox(op, { x, y }, isCentre, shown) {
-  const clip = (text) => (text.length > BOX.characters ? `${text.slice(0, BOX.characters - 1)}…` : text);
+  const clip = (text, most, end = "") => (text.length > most ? `${text.slice(0, most - 1 - end.length)}…${end}` : text);
+  const name = clip(op.name, BOX.boldCharacters, op.name.slice(-6)); // its number tells it from others
   const hidden = (ops, noun) => {
     const count = ops.filter((each) => !shown.has(each)).length;
     return count ? [counted(count, noun)] : [];
   };
   const more = [...hidden(op.inputs, "input"), ...hidden(op.users, "user")].join(", ");
-  const lines = [clip(op.name), clip(`${op.opcode} ${op.shape}`), more && `${more} not shown`];
+  const lines = [name, clip(`${op.opcode} ${op.shape}`, BOX.characters), more && `${more} not shown`];
   return drawn(
     "a",
     { href: address(instructionRoute(op)), class: isCentre ? "centre" : "" },

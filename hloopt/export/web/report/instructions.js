@@ -29,7 +29,7 @@ function program() {
 const instructionRoute = (op) => ({ view: "instruction", name: op.key });
 const instructionLink = (op) => link(instructionRoute(op), `%${op.name}`);
 const instructionOf = async (route) => (await program()).byKey.get(route.name) ?? missing(`instruction %${route.name}`);
-const separated = (nodes) => nodes.map((node, at) => [at > 0 && ", ", node]);
+const separated = (nodes, by = ", ") => nodes.map((node, at) => [at > 0 && by, node]);
 const shortLine = (line) => line?.replace(/.*[\\/]/, "");
 
 function milestoneLink([position, line, kind]) {

@@ -41,13 +41,16 @@ let listed = entries;
 
 const isCurrent = ({ route }, current) => Object.entries(route).every(([key, value]) => current[key] === String(value));
 
+// Long names of passes wrap between their words.
+const wrappable = (name) => name.split(/(?<=_)/).map((word) => [word, element("wbr", "")]);
+
 function entryNodes(entry, before) {
   const { route, label, path, position, change, gap, error } = entry;
   const indented = (node, levels) => Object.assign(node, { style: `padding-left: ${10 * levels}px`, title: path.join(" / ") });
-  const cells = [element("span", "muted", String(position ?? "")), element("span", "label", label), element("span", "muted", change)];
+  const cells = [element("span", "muted", String(position ?? "")), element("span", "label", wrappable(label)), element("span", "muted", change)];
   entry.node = indented(Object.assign(link(route, cells), { className: error ? "removed" : "" }), path.length + 1);
   const isNewPath = path.length > 0 && path.join() !== before?.path.join();
-  return [isNewPath && indented(element("div", "", path.at(-1)), path.length), gap && element("div", "gap", "passes that were not dumped"), entry.node];
+  return [isNewPath && indented(element("div", "", wrappable(path.at(-1))), path.length), gap && element("div", "gap", "passes that were not dumped"), entry.node];
 }
 
 function listEntries() {
@@ -103,6 +106,7 @@ async function show() {
   pane.querySelectorAll(".diagram").forEach(scrollToCentre);
   pane.focus({ preventScroll: true });
   byId("query").value = route.for ?? "";
+  byId("menu").ariaExpanded = "false";
   markEntry();
   document.body.ariaBusy = "false";
 }
@@ -115,9 +119,19 @@ byId("sieve").onkeydown = ({ key }) => {
 byId("query").onkeydown = ({ key, target }) => {
   if (key === "Enter" && searched(target.value)) location.hash = address({ view: "search", for: target.value.trim() });
 };
-window.onkeydown = ({ key, target, metaKey }) => {
-  const by = { "[": -1, "]": 1 }[key];
-  if (by && !metaKey && target.type !== "search") step(by); // with the Command key, these are Back and Forward
+byId("entries").onclick = () => (byId("menu").ariaExpanded = "false");
+byId("menu").onclick = ({ target }) => {
+  target.ariaExpanded = String(target.ariaExpanded === "false");
+  markEntry();
+};
+window.onkeydown = (event) => {
+  const { key, target, metaKey } = event;
+  if (metaKey || target.type === "search") return; // with the Command key, [ and ] are Back and Forward
+  if (key === "[" || key === "]") step(key === "[" ? -1 : 1);
+  if (key === "/") {
+    event.preventDefault();
+    byId("query").select();
+  }
 };
 window.onhashchange = show;
 listEntries();

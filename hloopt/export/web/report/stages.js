@@ -1,5 +1,7 @@
 // One stage: what its pass changed, or its whole module.
 
+const NO_RULES = { differs: "hloopt's pass of this name gives another graph", unavailable: "hloopt cannot replay this pass" };
+
 const stageAt = (position) => data.stages.find((each) => each.position === Number(position)) ?? missing(`stage ${position}`);
 
 function stageRows({ sources, lines, blocks, contents }, route, isWhole) {
@@ -34,15 +36,16 @@ async function stageView(route) {
   const stage = stageAt(route.stage);
   const isFirst = stage === data.stages[0];
   const time = stage.seconds == null ? "" : `, ${(stage.seconds * 1000).toFixed(1)} ms`;
-  const firedIn = stage.replay ? "hloopt's pass gives the same graph, by these rules" : "Rules fired";
+  const firedIn = stage.replay ? "XLA does not name its rules, but hloopt's pass gives the same graph by these" : "Rules fired";
   const controls = [
     !isFirst && toggle(route, "whole", "whole module"),
     toggle(route, "metadata", "paths and op_names"),
-    element("span", "muted", "[ and ] step"),
+    !isFirst && element("span", "", separated(Object.entries(SIGNS).map(([kind, sign]) => element("span", kind, `${sign} ${kind}`)), " ")),
   ];
   const content = [
     element("p", "muted", [`Stage ${stage.position}`, stage.path.join(" / ")].filter(Boolean).join(", in ")),
     stage.rules.length > 0 && element("p", "", `${firedIn}: ${stage.rules.join(", ")}`),
+    NO_RULES[stage.replay] && element("p", "", `Only the changes are known, not the rules behind them: ${NO_RULES[stage.replay]}.`),
     stage.error && element("pre", "error", stage.error),
     stage.caveats.length > 0 && element("pre", "caveat", stage.caveats.join("\n")),
     filteredListing(route, controls, stageRows(await part("stages"), route, isFirst || "whole" in route), true),

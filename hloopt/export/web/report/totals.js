@@ -5,7 +5,7 @@ const LONG_CELL = 28;
 
 // A row has `cells`, and may have a `remark` and a `route` to go to when it is clicked.
 function table(columns, rows) {
-  const kindOf = (at) => (columns[at][1] === "number" ? "number" : "");
+  const kindOf = (at) => (["number", "line"].includes(columns[at][1]) ? columns[at][1] : "");
   const head = element("tr", "", columns.map(([heading], at) => element("th", kindOf(at), heading)));
   const body = rows.map(({ cells, remark, route }) => {
     const shown = cells.map((cell, at) => element("td", kindOf(at), cell));
@@ -17,7 +17,7 @@ function table(columns, rows) {
     const below = remark && Object.assign(element("td", "", remark), { colSpan: columns.length });
     return [row, below && element("tr", "remark", below)];
   });
-  return rows.length > 0 && element("table", "", element("thead", "", head), element("tbody", "", body));
+  return rows.length > 0 && element("div", "scrolls", element("table", "", element("thead", "", head), element("tbody", "", body)));
 }
 
 const sectionOf = (route) => data.sections.find(({ title }) => title === route.table) ?? missing(`table “${route.table}”`);
@@ -33,17 +33,19 @@ function sectionDetails({ title, columns, rows, notes, plot }, limit) {
     picture && Object.assign(element("img", ""), picture),
     table([...columns, ["instructions", "number"]], linked),
     rows.length > limit && element("p", "", link({ view: "table", table: title }, `All ${counted(rows.length, "row")}`)),
+    columnMeanings({ title, columns }),
     element("ul", "muted", notes.map((note) => element("li", "", note))),
   ];
 }
 
 function totalsView() {
-  const headlines = data.sections.map(({ title, headline }) =>
+  const headlines = data.sections.filter(({ headline }) => headline).map(({ title, headline }) =>
     element("tr", "", element("th", "", link({ view: "table", table: title }, title)), element("td", "", headline)),
   );
   const filled = data.sections.filter(({ rows, notes }) => rows.length || notes.length);
   const sections = filled.map((each) => [element("h2", "", each.title), sectionDetails(each, FIRST_ROWS)]);
-  return { title: "Totals", content: [element("table", "", headlines), sections] };
+  const guide = element("p", "muted", `${data.origin} Click a row to see its instructions, their passes and their code.`);
+  return { title: "Totals", content: [element("table", "", headlines), guide, sections] };
 }
 
 function tableView(route) {
@@ -51,7 +53,10 @@ function tableView(route) {
   return { title: section.title, content: [element("p", "", section.headline), sectionDetails(section, Infinity)] };
 }
 
-const rowTitle = (route) => `${route.table}, row ${route.row}`;
+function rowTitle(route) {
+  const line = rowOf(route).cells[sectionOf(route).columns.findIndex(([, kind]) => kind === "line")];
+  return `${route.table}, row ${route.row}${line ? `: ${line}` : ""}`;
+}
 
 async function rowView(route) {
   const [row, { ops }] = [rowOf(route), await program()];
