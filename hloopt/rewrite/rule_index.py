@@ -34,7 +34,13 @@ class RuleIndex:
         self._cached = lru_cache(maxsize=4096)(self._for_classes)
 
     def for_op(self, op: Instruction) -> list[BoundRule]:
-        return self._cached(type(op), *map(type, op.operands))
+        operands = op.operands
+        # The common counts are spelt out, since unpacking costs more than the lookup.
+        if len(operands) == 1:
+            return self._cached(type(op), type(operands[0]))
+        if len(operands) == 2:
+            return self._cached(type(op), type(operands[0]), type(operands[1]))
+        return self._cached(type(op), *set(map(type, operands)))
 
     def _for_class(self, kind: type[Instruction]) -> list[BoundRule]:
         return [rule for rule in self._rules if issubclass(kind, rule.roots)]
