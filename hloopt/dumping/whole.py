@@ -29,13 +29,15 @@ class WholeInterface:
     def restore(self, module: Module) -> None:
         if module.config.num_partitions == 1:
             return
-        from hloopt.analysis import partitioning_between, partitioning_of
+        from hloopt.analysis import is_partitioned, partitioning_between, partitioning_of
 
+        if not is_partitioned(module):
+            return
         with suppress(HloError):  # a damaged file must not take the later stages with it
-            if (stated := partitioning_of(module)) is None or stated.is_recorded:
-                return
-            if self._found is None and (whole := self._last_whole()):
-                self._found = partitioning_between(whole, module)
+            if self._found is None:
+                is_recorded = (stated := partitioning_of(module)) and stated.is_recorded
+                if not is_recorded and (whole := self._last_whole()):
+                    self._found = partitioning_between(whole, module)
             if self._found:
                 self._found.imply(module)
                 module.journal.take()

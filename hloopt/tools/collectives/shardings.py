@@ -110,8 +110,9 @@ class GivenShardings:
         found: dict[Hashable, dict[Hashable, Instruction]] = defaultdict(dict)
         for op in self._module.instructions():
             if op.metadata and op.operands:
-                arrays = [(x.shape, self._sharding(x)) for x in (op, *op.operands)]
-                found[_identity(sources.of(op))].setdefault((type(op), *arrays), op)
+                with suppress(HloError):
+                    arrays = [(x.shape, _stated_sharding(x)) for x in (op, *op.operands)]
+                    found[_identity(sources.of(op))].setdefault((type(op), *arrays), op)
         return found
 
 

@@ -97,10 +97,11 @@ def best_tiling(gpu: Gpu, kernel: Kernel) -> Tiling | str:
         return f"XLA cannot tile a reduction over the dimensions that %{reshape.name} merges"
     sides = [[*(1 << x for x in range((size - 1).bit_length())), size] for size in root.shape.dims]
     best: Tiling | None = None
-    for tile in itertools.product(*sides):
+    # Large tiles come first, since they are mostly faster, and so rule out many of the others.
+    for tile in itertools.product(*map(reversed, sides)):
         if _padded(tile) <= gpu.registers_per_core * _REGISTERS_FOR_A_TILE:
-            found = _tiling(gpu, root, groups, tile)
-            if found and (best is None or found.ticks < best.ticks):
+            most = best.ticks if best else math.inf
+            if (found := _tiling(gpu, root, groups, tile, most=most)) and found.ticks <= most:
                 best = found
     return best or "no tile of it fits in registers and passes through its reshapes"
 
@@ -129,15 +130,21 @@ def _padded(sizes: Sequence[int]) -> int:
 
 
 def _tiling(
-    gpu: Gpu, root: Instruction, groups: list[_Group], sizes: tuple[int, ...], warps: int = 0
+    gpu: Gpu,
+    root: Instruction,
+    groups: list[_Group],
+    sizes: tuple[int, ...],
+    warps: int = 0,
+    most: float = math.inf,
 ) -> Tiling | None:
+    """None if the tile is not valid, or as soon as it is known to take over `most` ticks."""
     counts = [-(-size // step) for size, step in zip(root.shape.dims, sizes, strict=True)]
     starts = ((-1 - axis) % count * sizes[axis] for axis, count in enumerate(counts))
     first = tuple(_Span(size, 1, start) for size, start in zip(sizes, starts, strict=True))
-    blocks, tiles = math.prod(counts), _propagated(groups, first)
-    if tiles is None or blocks >= _MOST_BLOCKS:
-        return None
     written = transfer_ticks(root.shape.byte_size, gpu.bandwidth * _efficiency(root.shape, first))
+    blocks = math.prod(counts)
+    if written > most or blocks >= _MOST_BLOCKS or (tiles := _propagated(groups, first)) is None:
+        return None
     flops, largest, transfers = 0, 1, [written]
     for group, own in tiles.items():
         elements, padded = zip(*map(_elements, own), strict=True)
@@ -149,6 +156,8 @@ def _tiling(
             total = blocks * sum(elements) * op.shape.element_type.byte_size
             efficiency = min(_efficiency(op.shape, x) for x in own)
             transfers.append(read_ticks(gpu, blocks, op.shape.byte_size, total, efficiency))
+        if sum(transfers) > most:
+            return None
     if largest > _LARGEST_TILE:
         return None
     warps = warps or next(count for most, count in _WARPS_UP_TO.items() if largest <= most)
