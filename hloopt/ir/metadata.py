@@ -6,6 +6,8 @@ import codecs
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
+from types import MappingProxyType
 from typing import NamedTuple
 
 _FIELD = re.compile(r'(\w+)=("(?:[^"\\]++|\\.)*+"|\{[^}]*\}|[^\s,]+)')
@@ -29,18 +31,21 @@ def unquote(quoted: str) -> str:
     return raw.decode(errors="surrogateescape")
 
 
+@lru_cache(maxsize=1 << 14)  # each stage of a dump repeats the same few
+def _fields(text: str) -> Mapping[str, str]:
+    found = _FIELD.findall(text)
+    return MappingProxyType({name: unquote(x) if x[0] == '"' else x for name, x in found})
+
+
 class Metadata(NamedTuple):
     """The text between the braces of `metadata={...}`, in XLA's form, decoded on demand."""
 
     text: str
 
     @property
-    def fields(self) -> dict[str, str]:
+    def fields(self) -> Mapping[str, str]:
         """Each field's text by its name, without quotes."""
-        return {
-            name: unquote(value) if value[0] == '"' else value
-            for name, value in _FIELD.findall(self.text)
-        }
+        return _fields(self.text)
 
     @property
     def op_name(self) -> str:
@@ -88,7 +93,7 @@ class StackFrames:
 
     def call_stack(self, metadata: Metadata | None) -> list[Frame]:
         """The stack that `metadata` names, innermost first. Real tables lack some ids."""
-        fields = metadata.fields if metadata else {}
+        fields: Mapping[str, str] = metadata.fields if metadata else {}
         frame_id = int(fields.get("stack_frame_id", 0))
         stack: dict[int, Frame] = {}
         while frame_id not in stack and (frame := self.frames.get(frame_id)):
