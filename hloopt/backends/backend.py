@@ -58,7 +58,10 @@ class Backend(ABC):
         verify(module, strict=True)
         if not (pipeline := self.pipeline(passes)).steps:
             return module
-        return run_passes(module, pipeline, machine=self.machine, exact=exact)[-1].module
+        trace = run_passes(
+            module.copy(), pipeline, machine=self.machine, exact=exact, in_place=True
+        )
+        return trace[-1].module
 
     def outputs(self, lowered: Module) -> Iterator[Output]:
         """The stages that follow the last HLO. Each text is made when it is first read."""
