@@ -59,10 +59,7 @@ def load(lowered: Module, seed: int) -> Executable:
 def _routines(called: Container[str]) -> dict[str, int]:
     """The addresses of hloopt's own routines, each compiled when it is first needed."""
     addresses = {SHARE_TASKS: thread_pool().address} if SHARE_TASKS in called else {}
-    for type, symbol in matmul.SYMBOLS.items():
-        if symbol in called:
-            addresses |= matmul.routine(type).addresses
-    return addresses
+    return addresses | matmul.addresses_of(called)
 
 
 def _launched(thunks: Sequence[Thunk]) -> Iterator[str]:

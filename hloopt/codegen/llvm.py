@@ -36,14 +36,14 @@ def host() -> tuple[str, str, str]:
     return binding.get_process_triple(), binding.get_host_cpu_name(), features
 
 
-def _new_machine(triple: str, cpu: str, features: str, level: int = 2) -> Any:
+def _new_machine(triple: str, cpu: str, features: str, level: int) -> Any:
     target = _binding().Target.from_triple(triple)
     return target.create_target_machine(cpu, features, opt=level, reloc="pic", codemodel="small")
 
 
 _machine = cache(_new_machine)
 """For calls under llvmlite's lock."""
-_idle_machines: defaultdict[tuple[str, str, str], list[Any]] = defaultdict(list)
+_idle_machines: defaultdict[tuple[str, str, str, int], list[Any]] = defaultdict(list)
 """For calls without it, each of which needs one to itself."""
 
 
@@ -108,7 +108,7 @@ class Code:
 
     def __init__(self, target: Target, definitions: str) -> None:
         self.target, self.definitions = target, definitions
-        self._machine = _machine(target.triple, target.cpu, target.features)
+        self._machine = _machine(target.triple, target.cpu, target.features, target.code_level)
         self.source = _with_header(definitions, self._machine)
 
     def _optimized(self) -> Any:
@@ -130,7 +130,7 @@ class ObjectFile:
     """Functions on their way to machine code. Several files may `compile` at once, on threads."""
 
     def __init__(self, target: Target, definitions: str) -> None:
-        key = target.triple, target.cpu, target.features
+        key = target.triple, target.cpu, target.features, target.code_level
         self._idle = _idle_machines[key]
         try:
             self._machine = self._idle.pop()

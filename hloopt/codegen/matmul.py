@@ -5,8 +5,7 @@ wide, which stay in the second-level cache. A tile of rows of the left operand s
 and meets one panel after another, with its totals in registers.
 """
 
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from hloopt.codegen import tiling
@@ -17,7 +16,6 @@ from hloopt.codegen.value import DOUBLE, FLOAT, I64, POINTER, Value, bits_of, ma
 from hloopt.codegen.writer import Function, Unit, Variable
 from hloopt.machine.cpu_dots import TILE_ROWS
 
-SYMBOLS = {FLOAT: "hloopt_matmul_f32", DOUBLE: "hloopt_matmul_f64"}
 MOST_ROW_BYTES = 512
 """The width of the widest block."""
 _MOST_DEPTH = 512
@@ -25,6 +23,13 @@ _MOST_DEPTH = 512
 _TILES_PACKED_AT_ONCE = 8
 _PACKED_TILE_ROWS = 8
 _RUNS_COPIED_AT_ONCE = 8
+_PACKING = [POINTER, I64, I64, I64, POINTER]
+_PARTS = {
+    "multiply": [POINTER] * 2 + [POINTER, I64, I64] * 3 + [I64] * 3,
+    **dict.fromkeys(["pack_columns", "pack_rows", "pack_tiles"], _PACKING),
+}
+"""The routine's functions, which `_Writer`'s methods of these names write, with their types."""
+_loaded: dict[str, Library] = {}
 
 
 class Matrix(NamedTuple):
@@ -36,7 +41,7 @@ class Matrix(NamedTuple):
 
 
 class Arguments(NamedTuple):
-    """Those of the routine, where each matrix counts as three.
+    """Those of the routine, whose steps must be constants.
 
     The result's rows are dense. So are each operand's rows or its columns; if it is the right
     operand's columns, `depth` is at least `tiling.BLOCK`.
@@ -49,36 +54,53 @@ class Arguments(NamedTuple):
     columns: Value
     depth: Value
 
-    @property
-    def flat(self) -> list[Value]:
-        return [*self.lhs, *self.rhs, *self.result, self.rows, self.columns, self.depth]
-
 
 def panel_columns(target: CpuTarget, type: str) -> int:
     """Two vectors, and at least a cache line."""
     return max(2 * target.vector_bytes, 64) * 8 // bits_of(type)
 
 
-@cache
-def routine(type: str) -> Library:
-    unit, target = Unit(), CpuTarget.host()
-    loader, panel = Loader(target, unit), panel_columns(target, type)
+def write_call(function: Function, type: str, arguments: Arguments) -> None:
+    """A call of the routine, which is given the packers that these matrices need."""
 
-    def define(symbol: str, types: list[str], write: Callable[..., None]) -> None:
-        function = Function(unit, I64)
-        arguments = [function.named(each, f"%argument{n}") for n, each in enumerate(types)]
-        write(_Writer(function, type, panel), *arguments)
-        function.finish(f"define void @{symbol}({', '.join(map(str, arguments))}) nounwind")
-        loader.add(symbol)
+    def packer(part: str) -> Value:
+        symbol = _symbol(part, type)
+        function.unit.declarations[symbol] = f"declare void @{symbol}({', '.join(_PACKING)})"
+        return function.named(POINTER, f"@{symbol}")
 
-    packing = [POINTER, I64, I64, I64, POINTER]
-    define("pack_columns", packing, _Writer.pack_columns)
-    define("pack_rows", packing, partial(_Writer.pack_rows, step=panel, lanes=panel))
-    define(
-        "pack_tiles", packing, partial(_Writer.pack_rows, step=TILE_ROWS, lanes=_PACKED_TILE_ROWS)
-    )
-    define(SYMBOLS[type], [POINTER, I64, I64] * 3 + [I64] * 3, _Writer.multiply)
-    return loader.finish([SYMBOLS[type]])
+    lhs, rhs, result = arguments[:3]
+    left = function.named(POINTER, "null") if lhs.across.constant == 1 else packer("pack_tiles")
+    right = packer("pack_rows" if rhs.across.constant == 1 else "pack_columns")
+    flat = [left, right, *lhs, *rhs, *result, *arguments[3:]]
+    function.statement(function.call_text(_symbol("multiply", type), "void", *flat))
+
+
+def addresses_of(called: Container[str]) -> dict[str, int]:
+    """Those of the routine's functions among `called`. Each is compiled when first asked for."""
+    parts = {_symbol(part, type): (part, type) for part in _PARTS for type in (FLOAT, DOUBLE)}
+    wanted = [symbol for symbol in parts if symbol in called]
+    if missing := [symbol for symbol in wanted if symbol not in _loaded]:
+        loader = Loader(CpuTarget.host(), unit := Unit())
+        for symbol in missing:
+            _define(unit, *parts[symbol])
+            loader.add(symbol)
+        library = loader.finish(missing)
+        for symbol in missing:
+            _loaded.setdefault(symbol, library)  # another thread's may be in use by now
+    return {symbol: _loaded[symbol].addresses[symbol] for symbol in wanted}
+
+
+def _symbol(part: str, type: str) -> str:
+    return f"hloopt_{part}_{mangled(type, 1)}"
+
+
+def _define(unit: Unit, part: str, type: str) -> None:
+    target = CpuTarget.host()
+    function, types = target.new_function(unit, 0), _PARTS[part]
+    arguments = [function.named(each, f"%argument{n}") for n, each in enumerate(types)]
+    getattr(_Writer(function, type, panel_columns(target, type)), part)(*arguments)
+    signature = f"@{_symbol(part, type)}({', '.join(map(str, arguments))})"
+    function.finish(f"define void {signature} nounwind")
 
 
 class _Writer:
@@ -88,7 +110,7 @@ class _Writer:
         self._function, self._type, self._panel = function, type, panel
         self._alignment = f"align {bits_of(type) // 8}"
 
-    def multiply(self, *arguments: Value) -> None:
+    def multiply(self, pack_left: Value, pack_right: Value, *arguments: Value) -> None:
         lhs, rhs, result = (Matrix(*arguments[start : start + 3]) for start in (0, 3, 6))
         function, (rows, columns, whole_depth) = self._function, arguments[9:]
         panels = function.stack("i8", MOST_ROW_BYTES * _MOST_DEPTH)
@@ -97,12 +119,10 @@ class _Writer:
             start = piece * whole_depth // pieces
             depth = (piece + 1) * whole_depth // pieces - start
             right = self._at(rhs.pointer, start * rhs.down)
-            with function.when(rhs.across.eq(1)):
-                self._call("pack_rows", right, rhs.down, depth, columns, panels)
-            with function.when(rhs.across.ne(1)):
-                self._call("pack_columns", right, rhs.across, depth, columns, panels)
+            stride = rhs.across.eq(1).select(rhs.down, rhs.across)
+            self._call(pack_right, right, stride, depth, columns, panels)
             left = lhs._replace(pointer=self._at(lhs.pointer, start * lhs.across))
-            for row, tile, height in self._tiles(left, rows, depth):
+            for row, tile, height in self._tiles(left, rows, depth, pack_left):
                 with function.loop(0, columns, self._panel) as column:
                     totals = self._sum_tile(tile, height, self._at(panels, column * depth), depth)
                     corner = self._at(result.pointer, row * result.down + column)
@@ -110,7 +130,7 @@ class _Writer:
                     self._store_tile(totals, target, height, columns - column, adds=piece.ne(0))
 
     def _tiles(
-        self, lhs: Matrix, rows: Value, depth: Value
+        self, lhs: Matrix, rows: Value, depth: Value, pack: Value
     ) -> Iterator[tuple[Value, Matrix, Value]]:
         """Loop over the tiles of rows, with the first row and the height of each. Dense rows are
         read where they lie, and others are packed first."""
@@ -121,7 +141,7 @@ class _Writer:
             source = self._at(lhs.pointer, row * lhs.down)
             with function.when(is_packed & slot.eq(0)):
                 count = (rows - row).intrinsic("umin", _TILES_PACKED_AT_ONCE * TILE_ROWS)
-                self._call("pack_tiles", source, lhs.across, depth, count, tiles)
+                self._call(pack, source, lhs.across, depth, count, tiles)
             tile = Matrix(
                 is_packed.select(self._at(tiles, slot * _PACKED_TILE_ROWS * depth), source),
                 is_packed.select(1, lhs.down),
@@ -129,15 +149,21 @@ class _Writer:
             )
             yield row, tile, (rows - row).intrinsic("umin", TILE_ROWS)
 
-    def pack_rows(
+    def pack_rows(self, *arguments: Value) -> None:
+        self._pack_runs(self._panel, self._panel, *arguments)
+
+    def pack_tiles(self, *arguments: Value) -> None:
+        self._pack_runs(TILE_ROWS, _PACKED_TILE_ROWS, *arguments)
+
+    def _pack_runs(
         self,
+        step: int,
+        lanes: int,
         source: Value,
         down: Value,
         depth: Value,
         columns: Value,
         target: Value,
-        step: int,
-        lanes: int,
     ) -> None:
         """Copy every `step` columns of a matrix with dense rows into a panel `lanes` wide."""
         function = self._function
@@ -206,8 +232,8 @@ class _Writer:
             with function.when(width < lanes), function.loop(0, width) as column:
                 store(self._at(own, column), self._at(place, column), 1)
 
-    def _call(self, symbol: str, *arguments: Value) -> None:
-        self._function.statement(self._function.call_text(symbol, "void", *arguments))
+    def _call(self, packer: Value, *arguments: Value) -> None:
+        self._function.statement(f"call void {packer.text}({', '.join(map(str, arguments))})")
 
     def _at(self, pointer: Value, offset: Value | int) -> Value:
         return self._function.address(pointer, self._type, offset)

@@ -78,7 +78,7 @@ def write_matmul(context: Context, op: ops.Dot) -> None:
         columns = (sizes.columns - locate(function, column).base).intrinsic("umin", width)
         lhs, rhs, result = matrices
         arguments = matmul.Arguments(lhs, rhs, result, rows, columns, function.index(sizes.depth))
-        function.statement(function.call_text(matmul.SYMBOLS[type], "void", *arguments.flat))
+        matmul.write_call(function, type, arguments)
 
     batch_dims = op.shape.dims[: len(op.lhs_batch_dims)]
     counts = math.ceil(sizes.rows / height), math.ceil(sizes.columns / width)

@@ -37,6 +37,8 @@ class Target(ABC):
     triple: str
     cpu: str
     features: str = ""
+    code_level = 2
+    """LLVM's level of optimisation for machine code."""
     assembly_stage: str
     buffer_alignment: int
     stack_bytes: int

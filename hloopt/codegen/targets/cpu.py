@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -65,6 +65,7 @@ class _CpuFunction(Function):
 
 
 class CpuTarget(Target):
+    code_level = 1  # 2 takes a twentieth longer, for code that is no faster
     assembly_stage = "asm"
     buffer_alignment = 1
     stack_bytes = 1 << 15
@@ -197,11 +198,18 @@ def _task(function: Function) -> Value:
     return function.named(I64, "%task")
 
 
-def _share(function: Function, grid: Grid, count: int) -> tuple[Value, Value]:
-    """The range of `count` iterations that this task runs. It may be empty."""
-    grid.size = grid.allowed
-    task = _task(function)
-    return task * count // grid.allowed, (task + 1) * count // grid.allowed
+@contextmanager
+def _own_share(function: Function, grid: Grid, count: int, lanes: int = 1) -> Iterator[Value]:
+    """A loop over this task's share of `count` iterations, each of so many lanes."""
+    grid.size, task = grid.allowed, _task(function)
+    if count % grid.allowed:
+        start, stop = (each * count // grid.allowed * lanes for each in (task, task + 1))
+    else:
+        start = task * (share := count // grid.allowed * lanes)
+        stop = start + share
+    has_work = function.when(start < stop) if count < grid.allowed else nullcontext()
+    with has_work, function.loop(start, stop, lanes, lanes) as counter:
+        yield counter
 
 
 def _shared_out(function: Function, grid: Grid, loops: Sequence[Loop]) -> Iterator[None]:
@@ -214,8 +222,7 @@ def _shared_out(function: Function, grid: Grid, loops: Sequence[Loop]) -> Iterat
         if len(shared) == len(loops) or count >= _ITERATIONS_PER_TASK * grid.allowed:
             break
         shared.append(loops[len(shared)])
-    start, stop = _share(function, grid, count)
-    with function.when(start < stop), function.loop(start, stop) as flat:
+    with _own_share(function, grid, count) as flat:
         bind_flat(shared, flat)
         with serially(function, loops[len(shared) :]):
             yield
@@ -299,13 +306,11 @@ def _vectorized(
     the vectors, and the first takes the remainder."""
     steps, remainder = divmod(loop.size, lanes)
     whole = function.loop(0, steps * lanes, lanes, lanes) if steps > 1 else function.once(0, lanes)
-    has_work: AbstractContextManager[None] = nullcontext()
-    is_first = has_work
+    is_first: AbstractContextManager[None] = nullcontext()
     if grid:
-        start, stop = _share(function, grid, steps)
-        whole = function.loop(start * lanes, stop * lanes, lanes, lanes)
-        has_work, is_first = function.when(start < stop), function.when(_task(function).eq(0))
-    with has_work, whole as counter:
+        whole = _own_share(function, grid, steps, lanes)
+        is_first = function.when(_task(function).eq(0))
+    with whole as counter:
         loop.bind(counter, lanes, lanes)
         yield
     if remainder:
