@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from hloopt.evaluate.constants import require_constants
 from hloopt.evaluate.values import Value
 from hloopt.ir import HloError, Module, UnsupportedError, did_you_mean
+from hloopt.ir.garbage import collection_paused
 from hloopt.machine import Machine
 from hloopt.ops import verify
 from hloopt.rewrite import Pipeline, parse_pipeline, run_passes
@@ -91,4 +92,5 @@ class Backend(ABC):
         """A function from the module's arguments to its result. `seed` feeds `rng`."""
         verify(lowered, strict=True)
         require_constants(lowered)
-        return self._load(lowered, seed)
+        with collection_paused():
+            return self._load(lowered, seed)

@@ -25,7 +25,7 @@ _PACKED_TILE_ROWS = 8
 _RUNS_COPIED_AT_ONCE = 8
 _PACKING = [POINTER, I64, I64, I64, POINTER]
 _PARTS = {
-    "multiply": [POINTER] * 2 + [POINTER, I64, I64] * 3 + [I64] * 3,
+    "matmul": [POINTER] * 2 + [POINTER, I64, I64] * 3 + [I64] * 3,
     **dict.fromkeys(["pack_columns", "pack_rows", "pack_tiles"], _PACKING),
 }
 """The routine's functions, which `_Writer`'s methods of these names write, with their types."""
@@ -72,7 +72,7 @@ def write_call(function: Function, type: str, arguments: Arguments) -> None:
     left = function.named(POINTER, "null") if lhs.across.constant == 1 else packer("pack_tiles")
     right = packer("pack_rows" if rhs.across.constant == 1 else "pack_columns")
     flat = [left, right, *lhs, *rhs, *result, *arguments[3:]]
-    function.statement(function.call_text(_symbol("multiply", type), "void", *flat))
+    function.statement(function.call_text(_symbol("matmul", type), "void", *flat))
 
 
 def addresses_of(called: Container[str]) -> dict[str, int]:
@@ -110,7 +110,7 @@ class _Writer:
         self._function, self._type, self._panel = function, type, panel
         self._alignment = f"align {bits_of(type) // 8}"
 
-    def multiply(self, pack_left: Value, pack_right: Value, *arguments: Value) -> None:
+    def matmul(self, pack_left: Value, pack_right: Value, *arguments: Value) -> None:
         lhs, rhs, result = (Matrix(*arguments[start : start + 3]) for start in (0, 3, 6))
         function, (rows, columns, whole_depth) = self._function, arguments[9:]
         panels = function.stack("i8", MOST_ROW_BYTES * _MOST_DEPTH)

@@ -1,5 +1,5 @@
 from hloopt import ops
-from hloopt.analysis import dataflow
+from hloopt.analysis import sequential_computations
 from hloopt.ir import Instruction, Module
 from hloopt.machine import time_of, work_of
 from hloopt.rewrite import current_cpu, module_pass
@@ -26,7 +26,7 @@ def thread_task_assigner(
     """
     cpu = current_cpu()
     most = max_parallelism or (_TASKS_PER_CORE * cpu.cores if cpu.cores > 1 else 1)
-    for computation in dataflow(module):
+    for computation in sequential_computations(module):
         for op in filter(_is_parallel_loop, computation.instructions):
             tasks = most
             if task_microseconds > 0:
