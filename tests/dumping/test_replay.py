@@ -127,3 +127,14 @@ def test_a_newer_xla_that_keeps_the_grouping_of_floats_is_replayed(tmp_path):
     marked = kept + ', frontend_attributes={is_spmd_generated="true"}'
     stage = hloopt.open_dump(write_dump(tmp_path, "simplification", "algsimp", before, marked))[1]
     assert stage.explained.rule_counts == {"double_negation": 1}
+
+
+def test_xlas_passing_scatter_with_unsorted_windows_is_explained():
+    text = """add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }
+    ENTRY main {
+      x = f32[8,4] parameter(0)  i = s32[3,1] parameter(1)  u = f32[3,4,1] parameter(2)
+      ROOT s = f32[8,4] scatter(x, i, u), update_window_dims={2,1}, inserted_window_dims={},
+        scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=add
+    }"""
+    with pytest.raises(hloopt.HloError, match="only until scatter_simplifier"):
+        hloopt.verify(hloopt.parse(text))
