@@ -1,17 +1,25 @@
-"""List a module's collectives: their bytes, mesh axes, lines and causes, and what hides them.
+"""List what the devices exchange, over which mesh axes, and which of your lines causes it.
 
-Bytes are the larger of what one device gives and gets, over all runs. Overlap is the share of a
-collective's estimated time that passes while the schedule runs other work.
+"runs" counts a collective once for each iteration of its loop. "bytes" is the size of its operands
+or its results on one device, whichever is larger, over all those runs. The first line gives the
+traffic instead: an all-reduce sends up to twice its size. "overlap" is the share of the estimated
+time during which other work runs.
 
 examples:
   hloopt collectives xla_dump/
+  hloopt collectives example:mlp_train --mesh d=4 --shard '*=d'
   hloopt collectives xla_dump/ --by instruction --top 0
 """
 
 import argparse
 
 from hloopt.cli.output import print_json, print_notes, print_report_table
-from hloopt.cli.source_flags import SOURCE_HELP, add_source_flags, estimator_from
+from hloopt.cli.source_flags import (
+    ESTIMATED_GPU_HELP,
+    SOURCE_HELP,
+    add_source_flags,
+    estimator_from,
+)
 from hloopt.driver import TRANSFORMS
 from hloopt.ir.garbage import collection_paused
 from hloopt.tools.collectives import cause_table, collective_report, collective_table, totals_table
@@ -23,10 +31,10 @@ _TABLES = {"cause": cause_table, "instruction": collective_table}
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="SOURCE", help=SOURCE_HELP)
-    add("--by", choices=_TABLES, default="cause", help="what a row is; default a line's cause")
+    add("--by", choices=_TABLES, default="cause", help="how to group; default cause")
     add("--top", type=int, default=12, metavar="N", help="how many rows; default 12, 0 for all")
     add("--json", action="store_true", help="print every collective as JSON")
-    add_source_flags(parser, TRANSFORMS)
+    add_source_flags(parser, TRANSFORMS, gpu_help=ESTIMATED_GPU_HELP)
 
 
 @collection_paused()

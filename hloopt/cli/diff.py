@@ -1,15 +1,16 @@
-"""Compare two modules by structure, blind to names, order and metadata.
+"""Compare two modules, and show which lines of your program became cheaper or costlier.
 
-It also tells which lines of your program gained time, flops, bytes, memory and traffic.
+Names, the order of instructions and metadata are ignored. The exit status is 0 if the modules
+are the same, and 1 if they differ. A@STAGE alone compares that stage with the one before it.
 
-The exit status is 0 when they are the same, else 1. With only A, its stage is compared with the
-one before. A flag given twice, such as --passes, --shard or one of XLA's, is first A's and then
-B's. --b-flags gives XLA's flags to B alone.
+If you give a flag twice, such as --module, --passes, --shard or one of XLA's, the first applies
+to A and the second to B.
 
 examples:
   hloopt diff old.hlo new.hlo
   hloopt diff xla_dump/@input xla_dump/@fusion
   hloopt diff example:softmax@kernel-fusion
+  hloopt diff example:mlp_train --mesh d=4 --shard 'inputs,targets=d' --shard '*=d' --summary
   hloopt diff model.hlo --passes=dce --passes=algsimp
   hloopt diff model.hlo --engine=xla --b-flags=--xla_disable_hlo_passes=fusion
 """
@@ -23,8 +24,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from hloopt.analysis import module_flops, peak_memory, uncounted
-from hloopt.cli.output import print_json, print_report_table, print_table
-from hloopt.cli.source_flags import SOURCE_HELP, add_source_flags, viewer_from
+from hloopt.cli.output import print_json, print_notes, print_report_table, print_table
+from hloopt.cli.source_flags import SOURCE_HELP, add_source_flags, estimator_from, viewer_from
 from hloopt.cli.xla_flags import XlaFlags, separate_xla_flags, without_repeats
 from hloopt.driver import TRANSFORMS, Producer, complaint_about
 from hloopt.dumping.folder import choose_module
@@ -128,6 +129,7 @@ def run(arguments: argparse.Namespace) -> int:
         report["input_differences"] = _input_differences(first.trace, second.trace)
     changes = None if diff.is_same else _line_changes(first, second)
     report["lines"] = changes and [row.as_json() for row in changes.rows]
+    report["notes"] = changes.notes if changes else []
     if arguments.json:
         print_json(report)
     else:
@@ -135,6 +137,7 @@ def run(arguments: argparse.Namespace) -> int:
         if changes:
             limit = arguments.top if arguments.top > 0 else None
             print_report_table(changes_table(changes, limit))
+            print_notes(changes.notes)
             print()
         _print_summary(report)
         if not arguments.summary:
@@ -151,10 +154,10 @@ def _sides(arguments: argparse.Namespace) -> tuple[_Side, _Side]:
     if (first_words := without_repeats(arguments.words)) != arguments.words or arguments.b_flags:
         twice["xla"] = separate_xla_flags(first_words, arguments.parser)[1]
         arguments.xla = _flags_of_second(arguments)
-    producer = viewer_from(argparse.Namespace(**vars(arguments) | twice), arguments.first)
+    producer = _producer(argparse.Namespace(**vars(arguments) | twice), arguments.first)
     first = _Side.of(_with_module(producer))
     if arguments.second or twice:
-        producer = viewer_from(arguments, arguments.second or arguments.first)
+        producer = _producer(arguments, arguments.second or arguments.first)
         return first, _Side.of(_with_module(producer, first.trace[0].module))
     if first.position == 0:
         arguments.parser.error("give a second module, or a stage after the first: A@STAGE")
@@ -162,6 +165,15 @@ def _sides(arguments: argparse.Namespace) -> tuple[_Side, _Side]:
     while producer.selector == first.trace[start].name and first.trace[start].part:
         start -= 1  # a pass's name stands for all its steps
     return first._replace(position=start), first
+
+
+def _producer(arguments: argparse.Namespace, source: str) -> Producer:
+    """New shardings are partitioned as for `top`, so that the two commands' figures agree."""
+    producer = viewer_from(arguments, source)
+    is_only_resharded = (arguments.mesh or arguments.shard) and arguments.passes is None
+    if is_only_resharded and not producer.backend:
+        return estimator_from(arguments, source)
+    return producer
 
 
 def _flags_of_second(arguments: argparse.Namespace) -> XlaFlags:
@@ -267,7 +279,7 @@ def _print_stages(report: dict[str, Any]) -> None:
         _print_differences(report["input_differences"], indent="  ")
     elif stages := report["parting"]:
         places = (told(stage, stage["follows_gap"]) for stage in stages)
-        print("they come to differ at A's {}, and B's {}".format(*places))
+        print("they first differ at A's {}, and B's {}".format(*places))
 
 
 def _print_differences(differences: Sequence[str], indent: str = "") -> None:

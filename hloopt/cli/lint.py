@@ -1,8 +1,8 @@
 """Find faults of a JAX program that cost memory or traffic, and say what to change.
 
 It looks for arguments that could be donated, donations that went unused, dots upcast to f32,
-layout copies, copies in loops, large constants and large replicated arrays. XLA's dump shows all
-of them; for a single module, notes say which rules could not be applied in full.
+layout copies, copies in loops, large constants and large replicated arrays. Give it XLA's dump if
+you can: a single file does not show all of these, and notes then say what was not checked.
 
 examples:
   hloopt lint xla_dump/

@@ -1,7 +1,9 @@
 """List the modules of a dump folder, and why a function was compiled more than once.
 
-Each module is compared with the last one of its name: its arguments' shapes, types, shardings,
-layouts and donation, and if those are the same, its constants, its body and XLA's options.
+Each module is compared with the previous one of its name. The arguments' shapes, types, shardings,
+layouts and donation come first. If those are the same, it compares the constants, the body and
+XLA's options. The other commands take an id from this list as --module.
+
 Given a profile, it lists the programs that ran, the longest first.
 
 examples:
@@ -32,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", metavar="FOLDER", help="a dump folder of XLA's or hloopt's, or a profile")
     add("--module", metavar="NAME", help="only the modules of this name")
-    add("--recompiled", action="store_true", help="only the names that come more than once")
+    add("--recompiled", action="store_true", help="only the functions compiled more than once")
     add("--json", action="store_true", help="print the rows as JSON, with whole signatures")
 
 
@@ -40,7 +42,8 @@ def run(arguments: argparse.Namespace) -> int:
     if (source := Source(arguments.folder)).is_profile and (profile := source.read_profile()):
         return _list_profile(profile, arguments)
     rows = list_compilations(Path(arguments.folder), arguments.module)
-    counts = Counter(row.name for row in rows)
+    # Largest first, or the many single ops that run outside jit would hide the user's step.
+    counts = Counter(row.name for row in sorted(rows, key=lambda row: -row.file_bytes))
     if arguments.recompiled:
         rows = [row for row in rows if counts[row.name] > 1]
     advice = {cause: cause.advice for row in rows for cause in row.causes}
@@ -81,8 +84,10 @@ def _list_profile(profile: Profile, arguments: argparse.Namespace) -> int:
 
 
 def _repeated(counts: Counter[str]) -> str:
-    repeated = [f"{name} {count:,} times" for name, count in counts.most_common() if count > 1]
-    return f"compiled again: {first_few(repeated) or 'none'}"
+    """In the order of `counts`."""
+    if repeated := [f"{name} ({count:,} times)" for name, count in counts.items() if count > 1]:
+        return f"compiled more than once: {first_few(repeated)}"
+    return "no function was compiled twice"
 
 
 def _table(rows: Sequence[ListedModule], counts: Counter[str]) -> Table:
@@ -107,4 +112,4 @@ def _short(signature: str | None) -> str:
 
 
 def _remark(row: ListedModule) -> str:
-    return f"[{', '.join(row.causes)}] against {row.previous}: {row.change}"
+    return f"[{', '.join(row.causes)}] compared with {row.previous}: {row.change}"

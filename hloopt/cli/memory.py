@@ -1,11 +1,11 @@
-"""Plot live bytes over the schedule, and list the buffers that are alive at the peak.
+"""Show how much memory a module needs on one device, and what fills it at the peak.
 
-A module that no compiler has scheduled or laid out goes through the CPU pipeline first, unless
---passes or --platform says otherwise. For the last stage of one of XLA's dumps, the figures are
-XLA's own. What is kept on the host is counted apart from the device's memory.
+By default it plots the live bytes over the schedule, and lists the largest buffers. --by adds the
+buffers up instead, by the line or the scope of your program that made them.
 
---by sums what is alive at the peak by the line or the scope that made it, as arguments, residuals
-and temporaries. It compiles nothing unless asked to.
+For the last stage of XLA's dump, the figures are XLA's own. A module that is not compiled yet goes
+through hloopt's CPU pipeline first, unless you give --by, --passes or --platform. Arrays that are
+offloaded to the host are counted apart.
 
 examples:
   hloopt memory example:mlp_train
@@ -34,6 +34,7 @@ from hloopt.ir import Module
 from hloopt.tools.memory import LiveBuffer, MemoryReport, MemoryUse, memory_report, peaks_by_stage
 from hloopt.tools.memory_notes import array_shapes
 from hloopt.tools.memory_rows import memory_rows, memory_table, row_notes
+from hloopt.tools.tables import line_shortener
 from hloopt.trace import Trace
 from hloopt.trace.summary import GAP
 
@@ -46,9 +47,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="SOURCE", help=SOURCE_HELP)
     add_output_flag(parser, "OUT.svg", "also draw the plot in a file")
-    add("--by", choices=("line", "scope"), help="sum the peak by what made each array")
+    add("--by", choices=("line", "scope"), help="add up the peak by line or by scope")
     add("--top", type=int, default=10, metavar="N", help="how many rows to list; default 10")
-    add("--no-stages", action="store_true", help="leave out the peak of each stage")
+    add("--no-stages", action="store_true", help="leave out the peak after each pass")
     add("--json", action="store_true", help="print the report as JSON, with every buffer")
     add_source_flags(parser, TRANSFORMS)
 
@@ -161,9 +162,8 @@ def _print_summary(report: MemoryReport) -> None:
     device, host = report.device, report.host
     origin = "XLA's live ranges" if report.is_xlas else "hloopt's analysis"
     where = " on the device" if host.peak_bytes else ""
-    print(
-        f"{device.headline}{where}, step {device.peak_step:,} of {len(device.steps):,} ({origin})"
-    )
+    position = f"position {device.peak_step:,} of {len(device.steps):,} in the schedule"
+    print(f"{device.headline}{where}, {position} (from {origin})")
     _print_assignment(device)
     if host.peak_bytes:
         print(f"{host.headline} on the host")
@@ -189,13 +189,14 @@ def _print_assignment(use: MemoryUse) -> None:
 
 
 def _print_buffers(buffers: Sequence[LiveBuffer], heading: str, top: int) -> None:
+    shorten = line_shortener(each.source for each in buffers[:top])
     rows = [
         [
             byte_text(each.bytes),
             each.name,
             each.opcode,
             each.shape[:_WIDEST_SHAPE],
-            each.source or "",
+            shorten(each.source) if each.source else "",
         ]
         for each in buffers[:top]
     ]
@@ -222,4 +223,4 @@ def _print_stages(stages: list[dict[str, Any]]) -> None:
             previous = peak
     if len(stages) > 1:
         print()
-        print_table(["stage", "pass", "peak by analysis", "change"], rows, "><>>")
+        print_table(["stage", "pass", "peak by hloopt's analysis", "change"], rows, "><>>")

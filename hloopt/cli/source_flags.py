@@ -19,13 +19,28 @@ from hloopt.driver.pass_flags import PASS_FLAGS
 from hloopt.rewrite.insertion import Insertion
 from hloopt.rewrite.pipeline import RunSettings, split_settings
 
-SOURCE_HELP = "a module, a dump folder, a profile, - or example:NAME; add @STAGE to choose a stage"
+SOURCE_HELP = (
+    "a module's file, a dump folder, a profile, example:NAME, or - for stdin; "
+    "add @STAGE to choose a stage"
+)
+ESTIMATED_GPU_HELP = (
+    "estimate for this GPU, such as a100, b200 or mi300; default: the dump's machine, or h100"
+)
+_GPU_HELP = "compile for this GPU, such as a100, b200 or mi300; default h100"
 _SHARD_HELP = "shard parameters by number, name or pattern, as in 'x=data; weights*=_,model'"
-_PLATFORMS = "transforms (none), cpu, gpu or cuda, cuda-sim, rocm, interpreter"
+_PLATFORM_HELP = (
+    "what to compile for: cpu, gpu (or cuda), cuda-sim, rocm, interpreter, "
+    "or transforms, which adds no passes to yours"
+)
 
 
-def add_source_flags(parser: argparse.ArgumentParser, platform: str) -> None:
+def add_source_flags(
+    parser: argparse.ArgumentParser, platform: str, gpu_help: str = _GPU_HELP
+) -> None:
     parser.set_defaults(default_platform=platform)
+    add = parser.add_argument_group("what to read").add_argument
+    add("--module", metavar="ID|NAME", help="which module of a dump folder; default the largest")
+    add("--format", choices=FORMATS, help="the input's format; default: by the file's suffix")
     group = parser.add_argument_group("what to run")
     add = group.add_argument
     add("--passes", metavar="LIST", help="passes to run, such as 'algsimp,fix(cse,dce)'")
@@ -44,13 +59,13 @@ def add_source_flags(parser: argparse.ArgumentParser, platform: str) -> None:
             metavar="PASS[@N]:LIST",
             help=f"also run LIST {side} PASS: in each of its places, or in the Nth",
         )
-    add("--platform", help=f"{_PLATFORMS}; default {platform}")
+    add("--platform", help=f"{_PLATFORM_HELP}; default {platform}")
     add(
         "--target",
         metavar="TRIPLE[:CPU]",
         help="generate code for another processor, such as aarch64-linux-gnu",
     )
-    add("--gpu", metavar="NAME", help="h100 (the default), a100, b200, mi300, or another of XLA's")
+    add("--gpu", metavar="NAME", help=gpu_help)
     add("--mesh", metavar="AXES", help="shard over this mesh, such as data=4,model=2")
     add("--shard", action="append", default=[], metavar="PARAMETER=SPEC", help=_SHARD_HELP)
     add("--exact", action="store_true", help="turn off the rules that can change rounding")
@@ -68,8 +83,6 @@ def add_source_flags(parser: argparse.ArgumentParser, platform: str) -> None:
         default="hloopt",
         help="compile with hloopt's passes (the default) or with real XLA",
     )
-    add("--format", choices=FORMATS, help="the input's format; by default its name tells")
-    add("--module", metavar="ID|NAME", help="which module of a dump folder; default the largest")
 
 
 def producer_from(

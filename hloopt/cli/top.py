@@ -1,8 +1,9 @@
 """Show where a module's time, flops and bytes go, the costliest first.
 
-The times are estimates by a model of the machine: that of the dump, or --gpu. Loops count each
-iteration, and library calls count what they compute. A fusion is shared among the lines in it.
-With a profile, as SOURCE or beside it, measured times stand next to the estimates.
+The times are estimates for one run on one device; nothing is run. A loop counts once for each
+iteration, and a fusion's cost is shared among its lines. "bytes" is memory traffic, and "bound"
+is what limits a row's speed. To see measured times too, give the folder that jax.profiler wrote,
+as SOURCE or with --profile.
 
 examples:
   hloopt top example:mlp_train
@@ -13,7 +14,12 @@ examples:
 import argparse
 
 from hloopt.cli.output import print_json, print_notes, print_report_table
-from hloopt.cli.source_flags import SOURCE_HELP, add_source_flags, estimator_from
+from hloopt.cli.source_flags import (
+    ESTIMATED_GPU_HELP,
+    SOURCE_HELP,
+    add_source_flags,
+    estimator_from,
+)
 from hloopt.driver import TRANSFORMS
 from hloopt.ir.garbage import collection_paused
 from hloopt.tools.top import (
@@ -30,12 +36,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="SOURCE", help=SOURCE_HELP)
     add("--profile", metavar="PATH", help="what jax.profiler wrote for a run of this module")
-    add("--by", choices=GROUPINGS, help="what a row is; default line, if the module has lines")
+    add("--by", choices=GROUPINGS, help="how to group; default line, if the module has lines")
     add("--depth", type=int, metavar="N", help="with --by scope: only the N outer names")
     add("--top", type=int, default=15, metavar="N", help="how many rows; default 15, 0 for all")
-    add("--critical-path", action="store_true", help="also list the critical path's kernels")
+    add("--critical-path", action="store_true", help="list the longest chain of dependent kernels")
     add("--json", action="store_true", help="print the report as JSON, with every row")
-    add_source_flags(parser, TRANSFORMS)
+    add_source_flags(parser, TRANSFORMS, gpu_help=ESTIMATED_GPU_HELP)
 
 
 @collection_paused()

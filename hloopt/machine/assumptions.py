@@ -18,21 +18,21 @@ def assumptions_about(module: Module, machine: Machine, works: Collection[Work])
     """`works` are those of its ops."""
     has_transfers = any(work.devices > 1 or work.host_bytes for work in works)
     if not module.config.is_scheduled:
-        overlap = ", and no transfer overlaps them" if has_transfers else ""
-        yield f"it is not compiled to the end, so its kernels are a guess at fusion{overlap}"
+        overlap = ", and no transfer overlaps other work" if has_transfers else ""
+        yield f"the module is not fully compiled, so its fusions are guessed{overlap}"
     if awaits_partitioning(module):
         yield (
-            "it is sharded but not yet partitioned, so one device does all the work outside "
-            "shard_map, and the collectives that partitioning adds are missing"
+            "the module is sharded but not yet partitioned, so one device does all the work "
+            "outside shard_map, and the collectives that partitioning adds are missing"
         )
     if any(isinstance(op, ops.Conditional) for op in module.instructions()):
         yield "a conditional counts as its slowest branch"
     if any(work.nodes > 1 or work.devices > DEVICES_PER_NODE for work in works):
-        yield f"a node has {DEVICES_PER_NODE} devices, and the network between nodes is typical"
+        yield f"the estimate assumes nodes of {DEVICES_PER_NODE} devices on a typical network"
     if not isinstance(machine, Gpu):
-        yield "a CPU's speeds are typical ones, fitted to no measurement"
+        yield "the estimate assumes a typical CPU, so use it only to compare"
     elif not _is_like(machine, GPUS[measured := machine.fit.measured]):
-        yield f"the fitted constants are carried over from the {measured}"
+        yield f"the estimate uses constants that were fitted to the {measured}"
 
 
 def _is_like(gpu: Gpu, other: Gpu) -> bool:

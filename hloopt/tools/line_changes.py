@@ -8,7 +8,7 @@ from hloopt.export.units import byte_text, flops_text, seconds_text
 from hloopt.machine import Machine
 from hloopt.tools.collectives import collective_report
 from hloopt.tools.memory import memory_report
-from hloopt.tools.memory_rows import memory_rows
+from hloopt.tools.memory_rows import argument_label, memory_rows
 from hloopt.tools.moved_lines import moved_lines
 from hloopt.tools.tables import Column, Table, TableRow, line_shortener
 from hloopt.tools.top import costs_of, top_report
@@ -33,6 +33,7 @@ class LineCosts(NamedTuple):
     machine: Machine
     by_line: dict[str | None, Figures]
     arguments: set[str | None]
+    notes: Sequence[str]
 
     @staticmethod
     def of(trace: Trace, position: int, machine: Machine) -> "LineCosts":
@@ -49,7 +50,9 @@ class LineCosts(NamedTuple):
             for piece in moved.pieces:
                 sent = round(piece.share * moved.sent_bytes * moved.times)
                 by_line[piece.source.line]["sent_bytes"] += sent
-        return LineCosts(trace, machine, dict(by_line), {x.key for x in held if x.is_argument})
+        arguments = {each.key for each in held if each.is_argument}
+        notes = [*costs.estimate.uncounted, *costs.estimate.assumptions]
+        return LineCosts(trace, machine, dict(by_line), arguments, notes)
 
     def total(self, measure: str) -> float:
         return sum(figures[measure] for figures in self.by_line.values())
@@ -78,6 +81,15 @@ class LineChanges(NamedTuple):
     before: LineCosts
     after: LineCosts
     rows: Sequence[LineChange]
+
+    @property
+    def notes(self) -> list[str]:
+        """What the figures assume or leave out. One that holds for a single side names it."""
+        first, second = self.before.notes, self.after.notes
+        return [
+            *(note if note in second else f"in A, {note}" for note in first),
+            *(f"in B, {note}" for note in second if note not in first),
+        ]
 
 
 def line_changes(before: LineCosts, after: LineCosts) -> LineChanges:
@@ -109,7 +121,7 @@ def changes_table(changes: LineChanges, limit: int | None = None) -> Table:
 
     def label(row: LineChange) -> str:
         if row.key in arguments:
-            return f"{row.key} (argument)"
+            return argument_label(row.key)
         numbers = [(key or "").rpartition(":")[2] for key in (row.was, row.key)]
         remark = " (new)" if row.key and not row.was else f" (was {numbers[0]})"
         return shorten(row.key) + (" (in A)" if row.is_gone else remark * (len({*numbers}) > 1))
@@ -127,7 +139,7 @@ def changes_table(changes: LineChanges, limit: int | None = None) -> Table:
         f"{seconds_text(side.total('estimated_seconds'))} on {side.machine.name}"
         for side in (before, after)
     ]
-    what = "what each line gained" if table else "no line's cost changed"
+    what = "B minus A, by line" if table else "no line's cost changed"
     columns = [*(Column(name, "number") for name, _ in _MEASURES.values()), Column("line", "line")]
     headline = f"{what}; A takes an estimated {times[0]}, and B {times[1]}"
     return Table(headline, columns, table).without_empty_columns()

@@ -120,7 +120,9 @@ def memory_table(
         return TableRow(cells, row.instructions)
 
     def label(row: MemoryRow) -> str:
-        return shorten(row.key) if by == "line" and not row.is_argument else row.key or "(no scope)"
+        if row.is_argument:
+            return argument_label(row.key)
+        return shorten(row.key) if by == "line" else row.key or "(no scope)"
 
     shown = [table_row(row, label(row), _largest(row)) for row in rows[:limit]]
     if rest := rows[len(shown) :]:
@@ -132,6 +134,11 @@ def memory_table(
     return Table(
         f"{byte_text(peak)} alive at the peak{where}: {split or 'nothing'}", columns, shown
     )
+
+
+def argument_label(key: str | None) -> str:
+    """An argument's row, marked since it stands in a column of lines or scopes."""
+    return key if key and key.startswith("(") else f"{key} (argument)"
 
 
 def _largest(row: MemoryRow) -> str:

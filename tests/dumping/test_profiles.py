@@ -215,4 +215,4 @@ def test_ls_lists_the_programs_of_a_profile(cli, tmp_path):
     )
     rows = json.loads(cli("ls", str(tmp_path), "--json").out)["rows"]
     assert [(row["id"], bool(row["signature"])) for row in rows] == [(7, True), (3, False)]
-    assert "2 programs ran; compiled again: jit_f 2 times" in cli("ls", str(file)).out
+    assert "2 programs ran; compiled more than once: jit_f (2 times)" in cli("ls", str(file)).out

@@ -37,7 +37,7 @@ def test_a_module_that_is_not_compiled_yet_is_timed_as_it_would_be_fused():
     assert (fused.flops, fused.bytes, apart.bytes) == (3 * N, 2 * BYTES, 8 * BYTES)
     assert {each.kernel.name for each in fused.ops.values()} == {"c"}
     assert fused.seconds == pytest.approx(2e-6 + 2 * BYTES / GPUS["h100"].bandwidth)
-    assert says(fused, "a guess at fusion") and not apart.assumptions
+    assert says(fused, "fusions are guessed") and not apart.assumptions
     assert str(fused).startswith("estimated, not measured")
 
 
@@ -185,8 +185,8 @@ def test_what_is_assumed_or_left_out_is_named():
     assert says(sharded, "not yet partitioned")
     unknown = f'x = {BIG} parameter(0)  ROOT y = {BIG} custom-call(x), custom_call_target="mine"'
     assert says(estimate(unknown), "unknown custom calls is left out: mine")
-    assert says(estimate(CHAIN, gpu="a100"), "carried over from the h100")
-    assert not says(estimate(CHAIN, gpu="b200"), "carried over")
+    assert says(estimate(CHAIN, gpu="a100"), "fitted to the h100")
+    assert not says(estimate(CHAIN, gpu="b200"), "fitted to")
     assert says(estimate(CHAIN, gpu=host_cpu()), "typical")
     with pytest.raises(hloopt.HloError, match="unknown GPU 'h10'"):
         estimate(CHAIN, gpu="h10")

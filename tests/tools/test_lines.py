@@ -100,3 +100,19 @@ def test_diff_tells_of_memory_and_traffic(cli, write):
     rows = {x["key"]: x for x in json.loads(cli("diff", "a.hlo", "b.hlo", "--json").out)["lines"]}
     row = rows["/home/me/model.py:3"]
     assert row["sent_bytes"] == row["peak_bytes"] == [8 * 4096, 16 * 4096]
+
+
+def test_diff_of_two_shardings_has_the_times_of_top(cli):
+    flags, specs = ("example:mlp_train", "--mesh", "d=4", "--json"), ("inputs,targets=d", "*=d")
+    tops = [json.loads(cli("top", *flags, "--shard", spec).out)["total"] for spec in specs]
+    lines = json.loads(cli("diff", *flags, "--shard", specs[0], "--shard", specs[1]).out)["lines"]
+    gained = sum(new - old for old, new in (row["estimated_seconds"] for row in lines))
+    expected = tops[1]["estimated_seconds"] - tops[0]["estimated_seconds"]
+    assert gained == pytest.approx(expected, rel=0.01)
+
+
+def test_diff_says_what_the_figures_of_one_side_leave_out(cli, write):
+    text = program((3, "sine"))
+    write("a.hlo", text)
+    write("b.hlo", text.replace("(v0),", "(v0), sharding={devices=[2,1]<=[2]},"))
+    assert "note: in B, the module is sharded but not yet" in cli("diff", "a.hlo", "b.hlo").out

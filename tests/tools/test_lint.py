@@ -53,6 +53,25 @@ def test_no_donation_is_asked_for_without_a_free_result(header):
     assert found(STEP, header) == []
 
 
+def test_an_argument_is_one_finding_though_only_one_leaf_comes_back_resharded():
+    def stage(name, argument_rows, result_rows):
+        text = f"""HloModule m, num_partitions=2
+        ENTRY main {{
+          a = {BIG} parameter(0), metadata={{op_name="params['a']"}}
+          b = f32[{argument_rows},256] parameter(1), metadata={{op_name="params['b']"}}
+          new_a = {BIG} add(a, a), {at(1)}
+          new_b = f32[{argument_rows},256] add(b, b), {at(1)}
+          part = f32[{result_rows},256] slice(new_b), slice={{[0:{result_rows}], [0:256]}}
+          ROOT both = tuple(new_a, {"new_b" if argument_rows == result_rows else "part"})
+        }}"""
+        return Stage(name, Contents.of(hloopt.parse(text)))
+
+    report = lint_report(Trace((stage(INPUT, 512, 512), stage("spmd-partitioning", 512, 256))))
+    [finding] = [each for each in report.findings if each.rule == "undonated-argument"]
+    assert finding.bytes == 1.5 * MIB
+    assert finding.advice.endswith("not sharded like the argument: params['b'].")
+
+
 def test_a_gradient_is_no_new_version_of_its_weight():
     assert found(STEP.replace(at(2), at(2, "jit(f)/transpose(jvp())/add_any"))) == []
 

@@ -47,7 +47,7 @@ def test_the_peak_stage_by_stage(cli, write):
     report = json.loads(cli("memory", file, "--json").out)
     assert (report["stages"][0]["peak_bytes"], report["stages"][-1]["peak_bytes"]) == (4800, 800)
     assert report["allocated_bytes"]["parameters"] == 400
-    assert "peak by analysis" in cli("memory", file).out
+    assert "peak by hloopt's analysis" in cli("memory", file).out
 
 
 def test_xlas_folder_gives_xlas_figures_and_a_shared_slice_counts_once(cli, write):

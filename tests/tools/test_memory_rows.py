@@ -78,3 +78,4 @@ def test_many_unnamed_arguments_are_one_row_and_the_lack_of_lines_is_told(cli, w
     printed = cli("memory", "m.hlo", "--by", "line").out
     assert "no source lines" in printed and "nothing is fused" in printed
     assert "224 B alive at the peak: arguments 192 B, outputs 32 B" in printed
+    assert "(arguments)" in printed and "(argument)" not in printed

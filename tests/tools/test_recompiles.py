@@ -74,7 +74,7 @@ def test_an_earlier_module_with_the_same_arguments_gives_the_cause(listed):
         (1, ["nothing"]),
         (0, ["nothing"]),
     ]
-    assert rows[2].change.startswith("x: f32[5,4] -> f32[8,4]; but against 0")
+    assert rows[2].change.startswith("x: f32[5,4] -> f32[8,4]; compared with 0")
 
 
 def test_elided_constants_are_not_called_the_same(listed):
@@ -110,11 +110,20 @@ def test_a_module_without_a_signature_or_names(listed):
     assert rows[1].change == "%p.7: f32[4] -> f32[5]"
 
 
+def test_the_headline_names_the_largest_function_before_single_ops(cli, write):
+    small = "HloModule op\nENTRY e {{ x = f32[{}] parameter(0) }}"
+    modules = [(f"jit_op{n // 3}", small.format(n + 1)) for n in range(15)]
+    modules += [("jit_step", module(scale=scale)) for scale in "23"]
+    for number, (name, text) in enumerate(modules):
+        write(f"dump/module_{number:04}.{name}.before_optimizations.txt", text)
+    assert "compiled more than once: jit_step (2 times), jit_op" in cli("ls", "dump").out
+
+
 def test_the_command(cli, listed):
     listed(module(), module(scale="3"))
     text = cli("ls", "dump").out
-    assert "[constant] against 0: constant 2 -> 3" in text
-    assert "compiled again: jit_f 2 times" in text and "static argument" in text
+    assert "[constant] compared with 0: constant 2 -> 3" in text
+    assert "compiled more than once: jit_f (2 times)" in text and "static argument" in text
     rows = json.loads(cli("ls", "dump", "--json").out)["rows"]
     assert [(row["id"], row["name"], row["change"]) for row in rows] == [
         (0, "jit_f", None),

@@ -71,7 +71,7 @@ def test_a_fusion_in_a_loop_is_shared_among_its_lines(top):
     assert by_key(report, "flops")["/home/me/m.py:2"] == 5 * 512 * 512
     assert report["total"]["measured_seconds"] is None
     assert None not in by_key(report, "flops")  # the copy and the condition borrow a line
-    assert any("went to the line of a neighbour" in note for note in report["notes"])
+    assert any("counts for the line of a neighbour" in note for note in report["notes"])
     assert any("mine" in note for note in report["uncounted"])
 
 

@@ -57,5 +57,5 @@ def test_diff_tells_where_two_compilations_part(cli, dump):
     dump("a", first | {"main.after_second.before_end": OTHER})
     dump("b", first | {"main.after_third.before_end": PLAIN})
     out = cli("diff", "a", "b").out
-    assert "they come to differ at A's stage 2, second, and B's stage 2, third" in out
+    assert "they first differ at A's stage 2, second, and B's stage 2, third" in out
     assert "// m.py:4" in out

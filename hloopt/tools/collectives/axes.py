@@ -25,7 +25,7 @@ class Span(NamedTuple):
     def __str__(self) -> str:
         if not self.axes:
             return f"{self.devices} devices" if self.devices > 1 else "no mesh"
-        return ",".join(self.axes) + f" ({self.devices} of it)" * self.is_partial
+        return ",".join(self.axes) + f" (in groups of {self.devices})" * self.is_partial
 
 
 def users_mesh(trace: Trace, module: Module) -> Mesh | None:

@@ -23,14 +23,16 @@ def _undonated(program: Program) -> Iterator[Finding]:
     first, last = program.first, program.last
     updates = _updated_arguments(first)
     wholes, shards = _free_results(first), _free_results(last)
-    groups: dict[tuple[str, bool], list[tuple[Argument, Argument]]] = defaultdict(list)
+    groups: dict[str, list[tuple[Argument, Argument]]] = defaultdict(list)
+    resharded: dict[str, list[Argument]] = defaultdict(list)
     for whole, shard in program.argument_pairs:
         if shard.is_donated or (whole.op, whole.leaf) not in updates:
             continue
         is_whole_free, fits = _claim(wholes, whole.shape), _claim(shards, shard.shape)
         if fits or (is_whole_free and last.module.config.num_partitions > 1):
-            groups[whole.python_name, fits].append((whole, shard))
-    for (name, fits), pairs in groups.items():
+            groups[whole.python_name].append((whole, shard))
+            resharded[whole.python_name] += [] if fits else [whole]
+    for name, pairs in groups.items():
         arguments = _largest_first([whole for whole, _ in pairs])
         size = sum(last.device_bytes(shard) for _, shard in pairs)
         what = name or _names(arguments)
@@ -38,8 +40,11 @@ def _undonated(program: Program) -> Iterator[Finding]:
         advice = f"If the caller no longer needs the old {what}, donate it: " + (
             f'jax.jit(..., donate_argnames="{name}").' if name.isidentifier() else "donate_argnums."
         )
-        if not fits:
-            advice += " It comes back sharded otherwise, so also give out_shardings its sharding."
+        if resharded[name]:
+            advice += (
+                " Also set out_shardings, since the result is not sharded like the argument: "
+                f"{_names(_largest_first(resharded[name]))}."
+            )
         source = first.attribution.credited(updates[arguments[0].op, arguments[0].leaf])
         yield _finding(
             UNDONATED, last, [shard for _, shard in pairs], source, size, problem, advice

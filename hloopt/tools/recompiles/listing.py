@@ -34,6 +34,7 @@ class ListedModule(NamedTuple):
     id: int
     name: str
     stages: int
+    file_bytes: int
     signature: str | None = None
     traced_at: Frame | None = None
     previous: int | None = None
@@ -52,7 +53,7 @@ class ListedModule(NamedTuple):
         text = differences_text(self.differences)
         if self.twin is not None:
             twin = differences_text(self.twin_differences)
-            return f"{text}; but against {self.twin}, which had these arguments: {twin}"
+            return f"{text}; compared with {self.twin}, which had the same arguments: {twin}"
         return text or None
 
     def as_json(self) -> dict[str, Any]:
@@ -107,7 +108,7 @@ def _rows(namesakes: Sequence[DumpedModule]) -> Iterator[ListedModule]:
     latest: dict[Hashable, _Compilation] = {}
     by_program: dict[tuple[Hashable, bytes], _Compilation] = {}
     for dumped in namesakes:
-        row = ListedModule(dumped.name.id, dumped.name.name, len(dumped.stages))
+        row = ListedModule(dumped.name.id, dumped.name.name, len(dumped.stages), dumped.size)
         try:
             this = _Compilation(dumped)
             row = row._replace(signature=this.interface.signature, traced_at=this.traced_at)

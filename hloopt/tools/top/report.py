@@ -161,8 +161,8 @@ class TopReport:
         inferred = total.seconds_by(lambda part: part.source.is_inferred).get(True, 0)
         if inferred > _NOTICEABLE * total.seconds:
             yield (
-                f"{percent(inferred, total.seconds)} of the time is in instructions that state no "
-                "line, such as copies, and went to the line of a neighbour"
+                f"{percent(inferred, total.seconds)} of the time is in instructions that have no "
+                "source line, such as copies; each counts for the line of a neighbour"
             )
 
     def as_json(self) -> dict[str, Any]:

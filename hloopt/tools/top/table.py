@@ -41,7 +41,7 @@ def top_table(report: TopReport, limit: int | None = None) -> Table:
         Column("bound"),
         Column(by, "line" if by == "line" else "name"),
         Column("") if by == "line" else Column("mostly at", "line"),
-        Column("mostly"),
+        Column("costliest op"),
     ]
     return Table(_headline(total), columns, rows, report.notes).without_empty_columns()
 
