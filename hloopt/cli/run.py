@@ -35,6 +35,7 @@ from hloopt.tools.check.blind import hide_everything, shared_with_interpreter
 from hloopt.tools.check.devices import Sharing, on_devices
 from hloopt.tools.check.inputs import require_not_read, save_results
 from hloopt.tools.check.reference import Results
+from hloopt.tools.check.tf32 import judge_of_xla
 from hloopt.trace import Trace
 
 _SHOWN_ELEMENTS = 8
@@ -131,7 +132,7 @@ def run_one(arguments: argparse.Namespace, source: str) -> int:
         ours = measure(one_run(executable, inputs), compiled - started, arguments.runs)
         theirs = partial(measure_xla, module, backend.name, inputs, arguments.runs)
         judge = None if arguments.no_compare else reference
-        compare = partial(_compare_with_xla, results, judge, options)
+        compare = partial(_compare_with_xla, results, judge, options, backend.name)
         report["benchmark"] = timings.beside_xla(ours, theirs, compare)
     if not arguments.no_compare:
         joined = sharing.join(per_device, reference().results)
@@ -156,6 +157,7 @@ def _compare_with_xla(
     results: Value,
     reference: Callable[[], Reference] | None,
     options: CheckOptions,
+    platform: str,
     theirs: Value,
 ) -> tuple[bool | None, str | None]:
     """Whether they agree, or None if that is not known; and if not, why."""
@@ -165,8 +167,9 @@ def _compare_with_xla(
     if reference is None:
         return None, "with --no-compare, only --rtol or --atol says how close they must be"
     spots = list(reference().not_finite)
-    for owner, value in (("XLA", theirs), ("hloopt", results)):
-        judgement = reference().judge((value,))
+    sides = ("XLA", theirs, judge_of_xla(reference(), platform)), ("hloopt", results, reference())
+    for owner, value, judge in sides:
+        judgement = judge.judge((value,))
         spots += judgement.loose
         if judgement.verdict in (Verdict.WRONG, Verdict.UNCHECKED):
             matches = False if judgement.verdict is Verdict.WRONG else None

@@ -17,6 +17,7 @@ from hloopt.tools.check.blind import BlindSpot, describe, hide_everything, share
 from hloopt.tools.check.devices import Sharing, on_devices
 from hloopt.tools.check.distance import Gap
 from hloopt.tools.check.reference import Results
+from hloopt.tools.check.tf32 import judge_of_xla
 from hloopt.trace import Trace
 
 _NO_KERNEL = (
@@ -41,7 +42,9 @@ def check_back_end(producer: Producer, trace: Trace, reference: Reference) -> Fi
             case _ if len(reference.arguments) > 1:
                 return _unchecked("real XLA is run only on modules that take whole arrays")
             case run:
-                finding = _judged((run(*reference.arguments[0]),), reference)
+                backend = producer.settings.backend
+                judge = judge_of_xla(reference, backend.name if backend else "cpu")
+                finding = _judged((run(*reference.arguments[0]),), judge)
                 return replace(finding, notes=(_WHOLE_ONLY,)) if finding.is_fault else finding
     except UnsupportedError as error:
         return _unchecked(error.message)

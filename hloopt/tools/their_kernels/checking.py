@@ -7,18 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from hloopt import ops
 from hloopt.analysis import device_grid
-from hloopt.analysis.dot_precision import dot_precision
 from hloopt.driver.source import Source
 from hloopt.evaluate import Value, evaluate, evaluate_replicated
 from hloopt.evaluate.values import leaves
-from hloopt.ir import F32, HloError, Instruction, Module
+from hloopt.ir import HloError, Instruction, Module
 from hloopt.runtime.counters import Counters
 from hloopt.runtime.gpu import KernelFault
 from hloopt.tools.check import CheckOptions, Reference, Verdict
 from hloopt.tools.check.blind import describe, hide_everything
 from hloopt.tools.check.options import naming_flags
+from hloopt.tools.check.tf32 import allow_tf32
 from hloopt.tools.extract import module_of
 from hloopt.tools.their_kernels.dumped import DumpedKernels, Step
 from hloopt.tools.their_kernels.launching import launch_all
@@ -111,7 +110,7 @@ def _check(
     remarks = ["on random operands of its own"] * (operands is None)
     try:
         module = _alone(step.op)
-        if any(dump.uses_tf32(each.symbol) for each in step.launches) and _allow_tf32(module):
+        if any(dump.uses_tf32(each.symbol) for each in step.launches) and allow_tf32(module):
             remarks.append("to the precision of TF32, which XLA uses for it")
         names = [each.name for each in step.op.operands]
         parameters = [each.name for each in module.entry.parameters]
@@ -134,20 +133,6 @@ def _alone(op: Instruction) -> Module:
     for each in module.entry.instructions:
         module.entry.update(each, annotations=each.annotations._replace(sharding=None))
     return module
-
-
-def _allow_tf32(module: Module) -> bool:
-    """XLA:GPU takes a dot's default precision to allow it. Tells whether there was such a dot."""
-    dots = [
-        op
-        for op in module.instructions()
-        if isinstance(op, ops.Dot)
-        and op.lhs.shape.element_type is F32
-        and dot_precision(op.attributes).is_default
-    ]
-    for dot in dots:
-        dot.parent.update(dot, operand_precision=("high", "high"))
-    return bool(dots)
 
 
 def _judge(reference: Reference, result: Value) -> tuple[Outcome, list[str]]:
