@@ -259,3 +259,25 @@ def test_an_array_is_not_given_to_another_parameter_than_its_key_names(tmp_path)
     np.savez(tmp_path / "in.npz", y=np.ones(6, np.float32), ex=np.zeros(6, np.float32))
     with pytest.raises(hloopt.HloError, match="'y' would fill the parameter %x"):
         arguments(CHAIN, inputs=(str(tmp_path / "in.npz"),))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ("wq", "wk", "x"),
+        ("params['wq']", "params['wk']", "x.1"),
+        ("params/wq", "params.wk", "x"),
+        ("params__wq__.1", "params__wk__", "x"),
+    ],
+)
+def test_keys_may_be_jaxs_names_in_any_order_and_any_file(tmp_path, keys):
+    text = r"""ENTRY main {
+      params__wk__.1 = f32[] parameter(0), metadata={op_name="params[\'wk\']"}
+      params__wq__.1 = f32[] parameter(1), metadata={op_name="params[\'wq\']"}
+      x.1 = f32[] parameter(2), metadata={op_name="x"}
+    }"""
+    wq, wk, x = keys
+    np.savez(tmp_path / "batch.npz", **{x: np.float32(3)})
+    np.savez(tmp_path / "params.npz", **{wq: np.float32(2), wk: np.float32(1)})
+    files = str(tmp_path / "batch.npz"), str(tmp_path / "params.npz")
+    assert list(arguments(text, inputs=files)) == [1, 2, 3]

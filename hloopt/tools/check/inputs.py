@@ -2,40 +2,43 @@
 
 import gzip
 import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from hloopt.driver.saving import Destination, is_same_file, save
 from hloopt.evaluate import Value, literal_value
 from hloopt.evaluate.values import convert, leaves, type_of, widen, working_type
-from hloopt.ir import Array, ElementType, HloError, Module, Shape
+from hloopt.ir import Array, ElementType, HloError, Instruction, Module, Shape
 from hloopt.text import parse_literal
+from hloopt.tools.arguments import argument_name
+
+_Path: TypeAlias = tuple[str, ...]
 
 
 def read_arguments(module: Module, inputs: Sequence[str], whole: Sequence[Shape]) -> list[Any]:
     """Each input is a .npz file, a .npy file or an HLO literal; together they fill the parameters,
     whose `whole` shapes are those that a caller sees.
 
-    Arrays go in order, a tuple parameter taking one for each of its own. A .npz file whose keys
-    are the parameters' names may have them in any order.
+    Arrays go in order, a tuple parameter taking one for each of its own. Arrays whose keys
+    name the parameters may come in any order.
     """
     parameters = module.entry.parameters
-    names = [parameter.name for parameter in parameters]
     arrays: list[tuple[str, Array]] = []
     for text in inputs:
         if text.lower().endswith((".npz", ".npy")) or "[" not in text:
-            arrays += _in_order(_load(text), names)
+            arrays += _load(text).items()
         else:
             arrays += (("", array) for array in leaves(literal_value(parse_literal(text))))
     wanted = [leaf for shape in whole for _, leaf in shape.leaves() if leaf.is_array]
     if len(arrays) != len(wanted):
         shapes = ", ".join(shape.text_without_layout for shape in wanted)
         raise HloError(f"{module.name} takes {len(wanted)} arrays ({shapes}), not {len(arrays)}")
-    if len(arrays) == len(names):
-        _require_own_places([key for key, _ in arrays], names)
-    remaining = (array for _, array in arrays)
+    is_flat = len(arrays) == len(parameters)
+    remaining = iter(_in_order(arrays, parameters) if is_flat else [array for _, array in arrays])
     return [_fill(shape, remaining) for shape in whole]
 
 
@@ -50,27 +53,46 @@ def _load(path: str) -> dict[str, Array]:
         raise HloError(f"{path} is not a .npz or .npy file of plain arrays") from error
 
 
-def _key_for(name: str) -> str:
-    """JAX calls the parameter for `x` `x.1`, so a key may leave the suffix out."""
-    return name.partition(".")[0]
-
-
-def _in_order(arrays: Mapping[str, Array], names: Sequence[str]) -> list[tuple[str, Array]]:
-    for keys in (names, list(map(_key_for, names))):
-        if sorted(keys) == sorted(arrays):
-            return [(key, arrays[key]) for key in keys]
-    return list(arrays.items())
-
-
-def _require_own_places(keys: Sequence[str], names: Sequence[str]) -> None:
-    """With one key misspelt, the others would silently go by their order."""
-    known = {*names, *map(_key_for, names)}
-    for key, name in zip(keys, names, strict=True):
-        if key in known and key not in (name, _key_for(name)):
+def _in_order(
+    arrays: Sequence[tuple[str, Array]], parameters: Sequence[Instruction]
+) -> list[Array]:
+    """One array for each parameter: by their keys if each key names one, else as they come."""
+    places = _places_by_path(parameters)
+    named = [places.get(_path(key), []) for key, _ in arrays]
+    if sorted(named) == [[place] for place in range(len(parameters))]:
+        by_place = {place: array for (place,), (_, array) in zip(named, arrays, strict=True)}
+        return [by_place[place] for place in sorted(by_place)]
+    for place, ((key, _), own) in enumerate(zip(arrays, named, strict=True)):
+        # With one key misspelt, the others would silently go by their order.
+        if own and place not in own:
+            names = [argument_name(each) for each in parameters]
             raise HloError(
-                f"the array '{key}' would fill the parameter %{name}; give the arrays in order, "
-                f"or one .npz file with exactly these keys: {', '.join(names)}"
+                f"the array '{key}' would fill the parameter {names[place]}; give the arrays in "
+                f"order, or give each the key of its parameter: {', '.join(names)}"
             )
+    return [array for _, array in arrays]
+
+
+def _places_by_path(parameters: Sequence[Instruction]) -> dict[_Path, list[int]]:
+    """The parameters that each key may mean. A whole name wins over the end of another.
+
+    `%x.1` answers to `x` too, and JAX's `params['mlp']['w']` to `mlp/w` and `w`.
+    """
+    exact: dict[_Path, list[int]] = {}
+    whole, ends = defaultdict[_Path, list[int]](list), defaultdict[_Path, list[int]](list)
+    for place, parameter in enumerate(parameters):
+        exact[_path(parameter.name)] = [place]
+        path = _path(argument_name(parameter))
+        for name in {_path(parameter.name)[:1], path}:
+            whole[name].append(place)
+        for start in range(1, len(path)):
+            if not path[start].isdecimal():  # a key such as `0` only counts the arrays
+                ends[path[start:]].append(place)
+    return {**ends, **whole, **exact}
+
+
+def _path(name: str) -> _Path:
+    return tuple(re.findall(r"[\w-]+", name))
 
 
 def _fill(shape: Shape, arrays: Iterator[Array]) -> Any:
