@@ -1,6 +1,7 @@
-"""Find the first pass that changes the result, and its one rule firing; or the wrong kernel.
+"""Find the first pass that changes a module's result, and the rule in it that does.
 
-The exit status is 1 when it finds a fault, or cannot check the last stage.
+If every pass is right, it checks the compiled code, one kernel at a time.
+The exit status is 1 when it finds a fault, or when the check is incomplete.
 
 examples:
   hloopt bisect model.hlo --plugin my_pass.py --passes=my-pass,algsimp
@@ -16,6 +17,7 @@ from hloopt.cli.check_flags import add_check_flags, check_options
 from hloopt.cli.output import print_json, progress
 from hloopt.cli.source_flags import SOURCE_HELP, add_source_flags, producer_from
 from hloopt.ir import source_info
+from hloopt.ir.wording import counted
 from hloopt.tools.bisect import Diagnosis, Finding, bisect, finding_so_far
 from hloopt.tools.check import StageCheck
 from hloopt.trace.summary import GAP
@@ -66,7 +68,7 @@ def _headline(finding: Finding) -> str:
             return f"no fault, but {who} ({where}) brings large drift" if who else "no fault"
         case Diagnosis.INCONCLUSIVE:
             return "no fault found, but the check is incomplete"
-    return f"no fault (stages that changed the module: {len(finding.stages)})"
+    return f"no fault on these inputs ({counted(len(finding.stages), 'stage')} changed the module)"
 
 
 def _tell(finding: Finding) -> Iterator[str]:

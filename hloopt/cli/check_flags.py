@@ -11,17 +11,31 @@ if TYPE_CHECKING:
 
 
 def add_check_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("what to evaluate on").add_argument
+    add = parser.add_argument_group("inputs, and how results are compared").add_argument
     whole, real = _at_least_zero(int), _at_least_zero(float)
-    add("--input", action="append", metavar="VALUE", help="a .npz or .npy file, or an HLO literal")
+    add(
+        "--input",
+        action="append",
+        metavar="VALUE",
+        help="arguments to use instead of random ones: a .npz or .npy file, "
+        "or a literal such as 'f32[2] {1, 2}'; may be repeated",
+    )
     add(
         "--seed",
         type=whole,
         default=0,
         help="the seed of the random inputs and of rng instructions",
     )
-    add("--special", action="store_true", help="mix in NaN, infinities, -0 and integer limits")
-    add("--fake-constants", action="store_true", help="invent values for elided constants")
+    add(
+        "--special",
+        action="store_true",
+        help="put NaN, infinities, -0 and integer limits in the random inputs",
+    )
+    add(
+        "--fake-constants",
+        action="store_true",
+        help="invent values for the constants that a dump prints as {...}",
+    )
     add(
         "--rtol",
         type=real,
@@ -30,7 +44,7 @@ def add_check_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--atol",
         type=real,
-        help="a fixed absolute tolerance; default: rtol times the result's typical size",
+        help="a fixed absolute tolerance; default: rtol times each array's median magnitude",
     )
     add(
         "--max-iterations",

@@ -33,12 +33,10 @@ def _check(trace: Trace, options: "CheckOptions") -> "Report":
     from hloopt.tools.check import check_trace
 
     with progress("checking") as show:
-        report = check_trace(trace, options, lambda at: show(f"{at.position} of {len(trace) - 1}"))
-    _print_check(report)
-    return report
+        return check_trace(trace, options, lambda at: show(f"{at.position} of {len(trace) - 1}"))
 
 
-def _print_check(report: "Report") -> None:
+def print_check(report: "Report") -> None:
     """To standard error, since the module itself goes to standard output.
 
     A detail that only repeats the one above is left out.
@@ -56,7 +54,7 @@ def _print_check(report: "Report") -> None:
     ]
     with redirect_stdout(sys.stderr):
         if rows:
-            print_table(["stage", "pass", "result", "drift", ""], rows, "><<><")
+            print_table(["stage", "pass", "verdict", "error", ""], rows, "><<><")
         if report.warning:
             print(f"hloopt: warning: {report.warning}")
         print(report.summary)

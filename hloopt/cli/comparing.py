@@ -74,6 +74,5 @@ def _grounds(report: dict[str, Any]) -> str:
         return "exactly" if report["verdict"] is Verdict.SAME else "but for rounding"
     worst, count = max(confirmed, key=lambda each: each["error"]), len(report["results"])
     where = f" in {name_results([worst['result']], count)}" * (count > 1)
-    return (
-        f"error against f64 {worst['error']:.1e}{where}; the interpreter's {worst['own_error']:.1e}"
-    )
+    own = f"the interpreter's is {worst['own_error']:.1e}"
+    return f"the relative error against f64 is {worst['error']:.1e}{where}; {own}"

@@ -19,7 +19,7 @@ from typing import Any
 from hloopt.cli import report, xla_flags
 from hloopt.cli.batch import add_sources, run_each
 from hloopt.cli.check_flags import add_check_flags
-from hloopt.cli.checking import checked_traces
+from hloopt.cli.checking import checked_traces, print_check
 from hloopt.cli.dump_flags import dump_options, write_dump_to
 from hloopt.cli.output import add_output_flag, print_json, print_table, progress
 from hloopt.cli.source_flags import add_source_flags, producer_from
@@ -79,6 +79,8 @@ def _dump(producer: Producer, arguments: argparse.Namespace) -> dict[str, Any]:
     if (arguments.html or is_new) and not is_printed:
         require_writable_folder(Path(chosen or _DEFAULT_PARENT))
     trace, checked = next(checked_traces(producer, arguments, title=f"compiling {source}" * is_new))
+    if checked:
+        print_check(checked)
     files = []
     with progress(f"{'dumping' if is_new else 'reading'} {source}") as show:
         replayed = None if is_new else _start_replays(producer, trace, arguments)

@@ -9,6 +9,7 @@ examples:
 
 import argparse
 
+from hloopt.cli.names import refuse_names_of_the_input
 from hloopt.cli.output import add_output_flag, write_module
 from hloopt.cli.source_flags import SOURCE_HELP, add_source_flags, viewer_from
 from hloopt.driver import TRANSFORMS
@@ -42,6 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     producer = viewer_from(arguments, arguments.source)
     check_module_output(arguments.output, [producer.source.location])
     trace = producer.trace()
+    refuse_names_of_the_input(producer, trace, [arguments.name])
     part = extract(trace[producer.position_in(trace)].module, arguments.name, arguments.depth)
     verify(part)
     write_module(arguments.output, part)

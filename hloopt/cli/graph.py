@@ -10,6 +10,7 @@ import argparse
 import warnings
 from pathlib import Path
 
+from hloopt.cli.names import refuse_names_of_the_input
 from hloopt.cli.output import add_output_flag, write_result
 from hloopt.cli.source_flags import SOURCE_HELP, add_source_flags, viewer_from
 from hloopt.driver import TRANSFORMS
@@ -36,14 +37,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="how many steps --around reaches; default 2",
     )
-    clusters = "an instruction's name, fusion, while, call, conditional or all"
-    add("--expand", action="append", default=[], metavar="WHAT", help=f"open clusters: {clusters}")
+    kinds = "every fusion, while, call or conditional, or of all"
+    add(
+        "--expand",
+        action="append",
+        default=[],
+        metavar="WHAT",
+        help=f"draw the inside of the instruction so named, of {kinds}",
+    )
     add(
         "--collapse",
         action="append",
         default=[],
         metavar="WHAT",
-        help="close clusters, named as for --expand",
+        help="draw as one box; it takes the same values as --expand",
     )
     add("--diff", action="store_true", help="colour what the stage's pass changed")
     add_source_flags(parser, TRANSFORMS)
@@ -59,6 +66,8 @@ def run(arguments: argparse.Namespace) -> int:
     if is_same_file(arguments.output, producer.source.location):
         raise HloError(f"{arguments.output} is the input, and its graph would replace it")
     trace = producer.trace()
+    names = arguments.around, arguments.computation, *(arguments.between or ())
+    refuse_names_of_the_input(producer, trace, names)
     position = producer.position_in(trace)
     module = trace[position].module
     changes = None

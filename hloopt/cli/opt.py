@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 from hloopt.cli import xla_flags
 from hloopt.cli.batch import add_sources, run_each
 from hloopt.cli.check_flags import add_check_flags
-from hloopt.cli.checking import checked_traces
+from hloopt.cli.checking import checked_traces, print_check
 from hloopt.cli.dump_flags import dump_options, write_dump_to
 from hloopt.cli.output import add_output_flag, print_json, write_result
 from hloopt.cli.pass_log import add_logging_flags, limit_warnings, log_passes
@@ -56,7 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--explain", metavar="NAME", help="document a pass or a rule, with an example")
     add("--split-input-file", action="store_true", help="treat '// -----' as a module's end")
     add("--no-verify", action="store_true", help="run passes on an invalid module, as hlo-opt does")
-    add("--check", action="store_true", help="evaluate the module after each pass that changes it")
+    add("--check", action="store_true", help="test that each pass keeps the module's result")
     add("--json", action="store_true", help="with --check, print its report instead of the module")
     emit = partial(parser.add_mutually_exclusive_group().add_argument, action="store_const")
     emit("--emit-proto", dest="emit", const="pbtxt", help="print the module as a text proto")
@@ -100,18 +100,23 @@ def run_one(arguments: argparse.Namespace, source: str) -> int:
         arguments.parser.error("-o holds one module, so it cannot go with several sources")
     producer = producer_of(arguments, source)
     _check_output(arguments, producer)
-    status, results, reports = 0, [], []
-    for trace, report in _traces(producer, arguments):
-        results.append(result_of(producer, trace, arguments))
-        if report:
-            reports.append(report.as_json())
-            status |= not report.passed
-    if arguments.json:
-        print_json({"modules": reports} if arguments.split_input_file else reports[0])
-    if not is_one_of_many and (arguments.output != "-" or not arguments.json):
-        with suppress(BrokenPipeError):  # the work is done, and the reader has seen enough
-            write_result(arguments.output, b"".join(results))
-    return status
+    results: list[bytes] = []
+    reports: list[Report] = []
+    try:
+        for trace, report in _traces(producer, arguments):
+            reports += filter(None, [report])
+            results.append(result_of(producer, trace, arguments))
+        if arguments.json:
+            data = [report.as_json() for report in reports]
+            print_json({"modules": data} if arguments.split_input_file else data[0])
+        if not is_one_of_many and (arguments.output != "-" or not arguments.json):
+            with suppress(BrokenPipeError):  # the work is done, and the reader has seen enough
+                write_result(arguments.output, b"".join(results))
+                sys.stdout.flush()
+    finally:
+        for report in reports:  # last, or the module would push the verdicts off the screen
+            print_check(report)
+    return int(not all(report.passed for report in reports))
 
 
 def _traces(

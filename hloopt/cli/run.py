@@ -1,5 +1,8 @@
 """Compile and run a module, and compare its results with the interpreter's.
 
+It also tells where a NaN starts. Of a dump, the input is compiled anew, by hloopt.
+The exit status is 1 when the results differ by more than rounding explains.
+
 examples:
   hloopt run example:softmax
   hloopt run example:attention --benchmark --profile
@@ -28,7 +31,7 @@ from hloopt.driver.benchmarking import measure, measure_xla, one_run
 from hloopt.driver.saving import check_output
 from hloopt.evaluate import Limits, Value, mismatch
 from hloopt.evaluate.values import leaves
-from hloopt.ir import ElementType, HloError, Shape
+from hloopt.ir import Array, ElementType, HloError, Shape
 from hloopt.ops import verify
 from hloopt.tools.check import CheckOptions, Reference, Verdict
 from hloopt.tools.check.blind import hide_everything, shared_with_interpreter
@@ -46,7 +49,7 @@ _ONE_OUTPUT = "-o saves the results of one module, not of several"
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_sources(parser)
-    add("--no-compare", action="store_true", help="do not run the interpreter")
+    add("--no-compare", action="store_true", help="do not compare with the interpreter")
     add("--benchmark", action="store_true", help="time it, beside real XLA if that is installed")
     add(
         "--runs",
@@ -54,8 +57,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="how many runs --benchmark times; default: what fits in a second",
     )
-    add("--profile", action="store_true", help="time each fusion; on cuda-sim, count its traffic")
-    add("--their-kernels", action="store_true", help="simulate an XLA:GPU dump's own kernels")
+    add(
+        "--profile",
+        action="store_true",
+        help="time each kernel; on cuda-sim, count its memory accesses",
+    )
+    add(
+        "--their-kernels",
+        action="store_true",
+        help="check XLA's own kernels in an XLA:GPU dump, on the simulator",
+    )
     add_output_flag(parser, "FILE.npz", "save the results")
     add("--json", action="store_true", help="print the report as JSON")
     add_check_flags(parser)
@@ -89,6 +100,11 @@ def run_theirs(arguments: argparse.Namespace, source: str) -> int:
 def run_one(arguments: argparse.Namespace, source: str) -> int:
     if arguments.output and arguments.sources != [source]:  # it is from a folder of modules
         arguments.parser.error(_ONE_OUTPUT)
+    if arguments.engine == "xla":
+        raise HloError(
+            "`run` runs hloopt's own code; `hloopt bisect --engine=xla` checks XLA's result, "
+            "and `hloopt run --benchmark` times it"
+        )
     engine = producer_from(arguments, source).engine
     if (backend := engine.backend) is None:
         raise HloError("`run` needs one of hloopt's platforms, such as cpu or interpreter")
@@ -180,14 +196,18 @@ def _compare_with_xla(
 
 
 def _describe(results: Value) -> list[dict[str, str]]:
-    options: dict[str, Any] = {"threshold": _SHOWN_ELEMENTS, "edgeitems": 3, "separator": ", "}
     return [
         {
             "shape": Shape(ElementType.of(array.dtype), array.shape).text_without_layout,
-            "values": " ".join(np.array2string(array.ravel(), **options).split()),
+            "values": _excerpt(array),
         }
         for array in leaves(results)
     ]
+
+
+def _excerpt(array: Array) -> str:
+    text = np.array2string(array.ravel(), threshold=_SHOWN_ELEMENTS, edgeitems=3, separator=",")
+    return "".join(text.split()).replace(",", ", ")  # NumPy pads the numbers to one width
 
 
 def _print_report(report: dict[str, Any]) -> None:

@@ -34,8 +34,8 @@ GROUPS: dict[str, tuple[Key, ...]] = {
     "Stages": (
         Key("]", "next stage", lambda w: w.stages.step(1), "],."),
         Key("[", "previous stage", lambda w: w.stages.step(-1), "[,comma"),
-        Key("}", "next stage that touches it", lambda w: w.stages.to_touch(1), "},>"),
-        Key("{", "last stage that touched it", lambda w: w.stages.to_touch(-1), "{,<"),
+        Key("}", "next stage touching this op", lambda w: w.stages.to_touch(1), "},>"),
+        Key("{", "previous stage touching it", lambda w: w.stages.to_touch(-1), "{,<"),
         Key(":", "go to a stage", lambda w: w.stages.choose()),
         Key("A", "passes that changed nothing", lambda w: w.toggle("idle_passes")),
     ),
@@ -54,7 +54,7 @@ GROUPS: dict[str, tuple[Key, ...]] = {
         Key("o", "another module of the dump", lambda w: w.opener.choose_module()),
     ),
     "Showing": (
-        Key("t", "totals (other tabs: 1-0)", lambda w: w.open_overview()),
+        Key("t", "Overview tab (others: 1-0)", lambda w: w.open_overview()),
         Key("S", "side-by-side diff", lambda w: w.toggle("side_by_side")),
         Key("M", "metadata", lambda w: w.toggle("metadata")),
         Key("L", "layouts", lambda w: w.toggle("layouts")),

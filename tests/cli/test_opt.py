@@ -166,3 +166,9 @@ def test_check_fails_on_a_wrong_pass_for_one_file_or_many(cli, file, write):
         False,
         True,
     ]
+
+
+def test_the_verdicts_come_after_the_module(cli, file, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", sys.stdout)
+    printed = cli(file, "--passes=dce", "--check").out
+    assert "ENTRY" in printed and printed.endswith("on these inputs (verdicts: 1 same)\n")

@@ -89,3 +89,12 @@ def test_a_profile_of_a_dump_says_whose_code_ran(cli):
     assert cli("dump", "example:softmax", "-o", "d").status == 0
     out = cli("run", "d", "--profile").out
     assert "hloopt's own code" in out and "the dump's kernels did not run" in out
+
+
+def test_values_are_printed_without_padding(cli, write):
+    file = write("n.hlo", "ENTRY main { x = f32[2] parameter(0)  y = negate(x) }")
+    assert "f32[2] [1.5, -22.25]\n" in cli("run", file, "--input", "f32[2] {-1.5, 22.25}").out
+
+
+def test_the_xla_engine_is_refused_with_the_command_that_checks_it(cli):
+    assert "hloopt bisect --engine=xla" in cli("run", "example:softmax", "--engine=xla").err

@@ -66,3 +66,11 @@ def test_bad_names_and_depths(cli, write):
     path = write("m.hlo", LOOP)
     assert "did you mean 'magnitude'" in cli("extract", path, "magnitud").err
     assert cli("extract", path, "done", "--depth=-1").status == 2
+
+
+@pytest.mark.parametrize("command", [["extract"], ["graph", "--around"]])
+def test_a_name_that_only_the_input_has_is_traced_there(cli, write, command):
+    write("m.hlo", "ENTRY e { x = f32[] parameter(0)  n.1 = negate(x)  ROOT n.2 = abs(x) }")
+    refused = cli(command[0], "m.hlo", *command[1:], "n.1", "--passes=dce")
+    assert refused.status == 1 and "the input has it: m.hlo@0" in refused.err
+    assert cli(command[0], "m.hlo@0", *command[1:], "n.1", "--passes=dce").status == 0

@@ -10,6 +10,7 @@ from hloopt.tools.bisect.back_end import check_back_end
 from hloopt.tools.bisect.finding import Diagnosis, Finding
 from hloopt.tools.bisect.passes import narrow
 from hloopt.tools.check import CheckOptions, Report, StageCheck, Verdict, check_trace
+from hloopt.tools.check.report import NOTHING_FINITE
 from hloopt.trace import Trace
 
 _RIGHT = Verdict.SAME, Verdict.DRIFT, Verdict.LARGE_DRIFT
@@ -121,7 +122,7 @@ def _without_wrong_pass(
     if finding.is_fault:
         return finding
     if report.shows_nothing or finding.kind is Diagnosis.INCONCLUSIVE:
-        return Finding(Diagnosis.INCONCLUSIVE, "the input's result has no finite value to compare")
+        return Finding(Diagnosis.INCONCLUSIVE, NOTHING_FINITE)
     notes = list(finding.notes)
     if unchecked:
         skipped = counted(len(unchecked), "stage")

@@ -101,7 +101,8 @@ class Allowance:
         if self.is_beyond_rounding(got) or not is_inexact(got):
             return sentence
         mine, own = self.relative_error(got), self.relative_error(self._own)
-        return f"{sentence} (its error against f64 is {mine:.1e}, the input's own {own:.1e})"
+        errors = f"{mine:.1e}, and {own:.1e} for the original module"
+        return f"{sentence} (the relative error against f64 is {errors})"
 
     @cached_property
     def _bounds(self) -> _Bounds:

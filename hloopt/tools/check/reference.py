@@ -269,7 +269,7 @@ class Reference:
         detail = self._allowances[at].describe(arrays[at], what) + rest
         if self._has_samples or self._allowances[at].is_beyond_rounding(arrays[at]):
             return Judgement(Verdict.WRONG, drift, detail)
-        reason = f"the input cannot be evaluated in f64 ({self._why_no_samples})"
+        reason = f"the module cannot be evaluated in f64 ({self._why_no_samples})"
         return Judgement(Verdict.UNCHECKED, None, f"{detail}; that may be rounding, but {reason}")
 
     def _other_form(self, got: Results) -> str:

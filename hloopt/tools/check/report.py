@@ -12,6 +12,8 @@ from hloopt.tools.check.nans import NanSource, nan_notes
 from hloopt.tools.check.reference import Reference, Verdict
 from hloopt.trace.summary import GAP
 
+NOTHING_FINITE = "even before any pass, the result has no finite value to compare"
+
 
 class StageCheck(NamedTuple):
     """The verdict on one stage.
@@ -108,10 +110,12 @@ class Report:
         elif blind := self.blind_spot:
             outcome = f"incomplete: stage {blind.position}, {blind.name}, could not be checked"
         elif self.shows_nothing:
-            outcome = "incomplete: the input's result has no finite value to compare"
+            outcome = f"incomplete: {NOTHING_FINITE}"
+        elif self.passed:
+            outcome = "no pass is wrong on these inputs"
         else:
-            outcome = "no pass is wrong" if self.passed else "drift adds up beyond the tolerance"
-        return f"{outcome} (stages: {tally})"
+            outcome = "drift adds up beyond the tolerance"
+        return f"{outcome} (verdicts: {tally})"
 
     def as_json(self) -> dict[str, Any]:
         return {

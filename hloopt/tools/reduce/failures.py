@@ -51,6 +51,11 @@ def failure_of(
     finding = bisect_trace(engine, trace, options, show)
     if finding.kind in (Diagnosis.WRONG_PASS, Diagnosis.BACK_END):
         return module, _WrongResult(engine, options, finding)
+    if finding.kind is Diagnosis.INCONCLUSIVE:
+        raise HloError(
+            f"nothing to reduce: the passes cannot be checked ({finding.detail}); "
+            "with --test, a command of your own says what must keep happening"
+        )
     reason = f" ({finding.detail})" if finding.detail else ""
     raise HloError(
         f"nothing to reduce: no pass fails or is seen to change the result{reason}; "
