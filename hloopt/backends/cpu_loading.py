@@ -22,6 +22,10 @@ class _LoadingPlanner(Planner):
         super().__init__(module, Kernels(CpuTarget.host()))
         self.loader = Loader(self.kernels.target, self.kernels.unit)
 
+    def library_or_kernels(self, op: Instruction) -> Iterator[Thunk]:
+        self.loader.hand_over()
+        return super().library_or_kernels(op)
+
     def kernel_thunk(self, op: Instruction, places: Sequence[Place], kernel: Kernel) -> Thunk:
         if op.parent is self.module.entry or not is_inlined(op):
             self.loader.add(kernel.symbol)

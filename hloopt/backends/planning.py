@@ -117,7 +117,7 @@ class Planner:
                 yield from filter(None, [self.collectives.thunk(op)])
             case _:
                 require_no_host(op)
-                yield from self._library_or_kernels(op)
+                yield from self.library_or_kernels(op)
 
     def _padding_copies(self, op: ops.CustomCall) -> Iterator[Thunk]:
         """Between a dynamic array, and a static one with its sizes that together fill it."""
@@ -131,7 +131,7 @@ class Planner:
             if part.size:
                 yield CopyThunk(op, *self.slotted((inside, part) if is_padding else (part, inside)))
 
-    def _library_or_kernels(self, op: Instruction) -> Iterator[Thunk]:
+    def library_or_kernels(self, op: Instruction) -> Iterator[Thunk]:
         results = _arrays(op)
         if not (op.has_side_effects or any(op.shape.at(index).size for _, index in results)):
             return

@@ -165,9 +165,7 @@ def load_for_host(definitions: str, *symbols: str, optimize: bool) -> Library:
     module = _parse(definitions, machine)
     if optimize:
         run_passes(module, machine, "sroa", "instruction_combine", "simplify_cfg")
-    library = Library()
-    library.link([machine.emit_object(module)], symbols, {})
-    return library
+    return Library([machine.emit_object(module)], symbols, {})
 
 
 @lru_cache(maxsize=1)
@@ -179,16 +177,13 @@ def _jit(generation: int) -> Any:
 class Library:
     """Machine code linked into this process. Its `addresses` are valid for as long as it lives."""
 
-    def __init__(self) -> None:
-        self._number = next(_library_numbers)
-        self._jit = _jit(self._number // _LIBRARIES_PER_JIT)
-        self.addresses: dict[str, int] = {}
-
-    def link(
+    def __init__(
         self, object_files: Iterable[bytes], symbols: Sequence[str], imports: Mapping[str, int]
     ) -> None:
-        """Fill it, once. `symbols` are the functions whose addresses are wanted, and `imports` has
-        the addresses of hloopt's own routines that they call."""
+        """`symbols` are the functions whose addresses are wanted, and `imports` has the addresses
+        of hloopt's own routines that they call."""
+        number = next(_library_numbers)
+        jit = _jit(number // _LIBRARIES_PER_JIT)
         builder = _binding().JITLibraryBuilder().add_current_process()
         for file in object_files:
             builder.add_object_img(file)
@@ -197,11 +192,11 @@ class Library:
         for symbol, address in imports.items():
             builder.import_symbol(symbol, address)
         try:
-            tracker = builder.link(self._jit, f"library{self._number}")
+            tracker = builder.link(jit, f"library{number}")
         except RuntimeError as error:  # a missing symbol, on which a call would have crashed
             raise UnsupportedError(f"cannot link the kernels on this machine: {error}") from None
-        self.addresses = {symbol: tracker[symbol] for symbol in symbols}
-        weakref.finalize(self, _unload, tracker, self._jit).atexit = False
+        self.addresses: dict[str, int] = {symbol: tracker[symbol] for symbol in symbols}
+        weakref.finalize(self, _unload, tracker, jit).atexit = False
 
 
 def _unload(tracker: Any, jit: Any) -> None:

@@ -41,6 +41,7 @@ def test_batches_call_each_other_and_leave_no_thread(monkeypatch, cores, hint):
     monkeypatch.setattr(loader, "_SMALLEST_BATCH", 1)
     loading = loader.Loader(CpuTarget.host(), chain(hint))
     for n in range(0, COUNT, 2):
+        loading.hand_over()
         loading.add(f"f{n}")
     library = loading.finish(["f4", "f11"])
     results = [ctypes.CFUNCTYPE(ctypes.c_int64)(at)() for at in library.addresses.values()]
