@@ -5,7 +5,7 @@ import importlib
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -94,12 +94,12 @@ def _dispatch(words: list[str]) -> int:
     name = words.pop(0) if words and words[0] in COMMANDS else ""
     with collection_paused():
         command = importlib.import_module(f"hloopt.cli.{name or 'opt'}")
-    summary, _, example = (command.__doc__ or "").partition("\n\n")
+    description, heading, examples = (command.__doc__ or "").partition("\nexamples:\n")
     parser = argparse.ArgumentParser(
         prog=f"hloopt {name}".strip(),
-        description=summary,
-        epilog=example if name else f"{_command_list()}\n\n{example}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        description=description,
+        epilog=f"{'' if name else _command_list()}{heading}{examples}".lstrip(),
+        formatter_class=_ShortUsage,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"hloopt {hloopt.__version__}")
@@ -117,4 +117,14 @@ def _dispatch(words: list[str]) -> int:
 
 def _command_list() -> str:
     lines = (f"  {name:13}{summary}" for name, summary in COMMANDS.items())
-    return "\n".join(["commands (each has its own --help):", *lines])
+    return "\n".join(["commands (each has its own --help):", *lines, ""])
+
+
+class _ShortUsage(argparse.RawDescriptionHelpFormatter):
+    """A usage line of only what is required, since the shared flags would bury it."""
+
+    def add_usage(
+        self, usage: str | None, actions: Iterable[argparse.Action], *_: Any, **__: Any
+    ) -> None:
+        required = [each for each in actions if each.required or not each.option_strings]
+        super().add_usage(usage, [*required, argparse.Action([], "options", nargs="?")], [])

@@ -21,7 +21,7 @@ _MODULE_ENDINGS = (".hlo", ".txt", ".pb", ".pbtxt", ".mlir", ".mlirbc", ".stable
 
 
 def add_sources(parser: argparse.ArgumentParser, nargs: str = "+") -> None:
-    help = f"{SOURCE_HELP}; or a folder of modules"
+    help = f"{SOURCE_HELP}. A folder of modules stands for each of them."
     parser.add_argument("sources", nargs=nargs, metavar="FILE", help=help)
     parser.add_argument(
         "--jobs", type=int, default=1, metavar="N", help="how many modules to work on at once"

@@ -1,10 +1,12 @@
-"""Compile modules, and write every stage and back-end output under XLA's file names.
+"""Compile a module, and write every stage and back-end output to a folder, as XLA does.
 
-Each module gets a new folder, named after its file; -o names one folder for them all.
+Each module gets a new folder under dumps/, unless -o names one. A table then lists the passes
+that changed the module. Given a dump folder, it only prints that table, with XLA's passes.
 
 examples:
   hloopt dump example:softmax
   hloopt dump model.hlo --platform=gpu -o out --html
+  hloopt dump xla_dump/
 """
 
 import argparse
@@ -26,7 +28,7 @@ from hloopt.cli.source_flags import add_source_flags, producer_from
 from hloopt.driver import Producer, Source, complaint_about
 from hloopt.dumping.names import safe
 from hloopt.dumping.writer import CHANGING_PASSES
-from hloopt.ir import HloWarning, UnsupportedError
+from hloopt.ir import HloWarning, UnsupportedError, counted
 from hloopt.text.writing import require_writable_folder, write_whole
 from hloopt.trace import Trace
 from hloopt.trace.summary import (
@@ -52,7 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="also write the report, one page to share",
     )
     add("--json", action="store_true", help="print the summary as JSON")
-    add("--check", action="store_true", help="evaluate the module after each pass that changes it")
+    add("--check", action="store_true", help="test that each pass keeps the module's result")
     add_source_flags(parser, "cpu")
     add_check_flags(parser)
     parser.epilog = f"{xla_flags.HELP}\n\n{parser.epilog}"
@@ -168,12 +170,17 @@ def _first_free(paths: Iterator[Path], create: Callable[[Path], None]) -> Path:
 
 def _print_summary(summary: dict[str, Any]) -> None:
     if summary["passes"]:
-        print_table(HEADINGS, list(map(table_row, summary["passes"])), ALIGNMENT)
+        rows = list(map(table_row, summary["passes"]))
+        is_filled = [any(column) for column in zip(*rows, strict=True)]  # XLA records no times
+        headings, sides, *rows = (
+            [*itertools.compress(x, is_filled)] for x in (HEADINGS, ALIGNMENT, *rows)
+        )
+        print_table(headings, rows, "".join(sides))
         for line in *caveat_lines(summary["passes"]), *replay_lines(summary["passes"]):
             print(line)
     else:
         print("no pass changed the module")
     if summary["folder"]:
-        print(f"written to {summary['folder']} (files: {len(summary['files'])})")
+        print(f"{counted(len(summary['files']), 'file')} written to {summary['folder']}")
     if summary["page"]:
-        print(f"the page is {summary['page']}")
+        print(f"the report is {summary['page']}")

@@ -1,6 +1,6 @@
 """Cut out an instruction, a fusion or a computation as a module that runs by itself.
 
-Operands that are cut off become parameters. Constants come along.
+Operands that are not included become parameters, but constants are always included.
 
 examples:
   hloopt extract xla_dump/ abs_reduce_fusion -o fusion.hlo
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=_depth,
         default=0,
         metavar="N",
-        help="how many levels of operands to take along, or 'all'",
+        help="how many levels of operands to include, or 'all'; default 0",
     )
     add_output_flag(parser, "FILE", "where to write; default: standard output", "-")
     add_source_flags(parser, TRANSFORMS)

@@ -1,4 +1,7 @@
-"""Run passes on an HLO module and print it, or what a back end makes of it, as hlo-opt does.
+"""Run passes on an HLO module and print the result, as hlo-opt does.
+
+With --stage, it prints what a back end makes of the module, such as LLVM IR or PTX.
+hloopt's other commands are listed at the end.
 
 examples:
   hloopt example:softmax --passes=algsimp,dce
@@ -49,13 +52,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_sources(parser, "*")
     add_output_flag(parser, "FILE", "where to write; the name's suffix chooses the format", "-")
-    add("--stage", help="what to print; default hlo")
-    add("--list-stages", action="store_true", help="list the platform's stages")
+    add("--stage", help="what to print, such as hlo (the default), llvm or ptx")
+    add("--list-stages", action="store_true", help="list the values that --stage takes")
     add("--list-passes", action="store_true", help="list the passes")
     add("--print-pipeline", action="store_true", help="print what would run, as text for --passes")
     add("--explain", metavar="NAME", help="document a pass or a rule, with an example")
-    add("--split-input-file", action="store_true", help="treat '// -----' as a module's end")
-    add("--no-verify", action="store_true", help="run passes on an invalid module, as hlo-opt does")
+    add("--split-input-file", action="store_true", help="start a new module at each '// -----'")
+    add("--no-verify", action="store_true", help="do not verify the input or the passes' results")
     add("--check", action="store_true", help="test that each pass keeps the module's result")
     add("--json", action="store_true", help="with --check, print its report instead of the module")
     emit = partial(parser.add_mutually_exclusive_group().add_argument, action="store_const")

@@ -1,7 +1,8 @@
 """Prove that a rewrite keeps every result, or find the input that breaks it.
 
-Two sources are compared as modules. With one, each rewrite of its passes or its dump is proved by
-itself. The exit status is 0 only if all is proved.
+Given two modules, it proves that they compute the same. Given one, it proves each rewrite that
+--passes makes, or else the CPU pipeline. Given a dump folder, it proves the rewrites of the dump's
+passes. The exit status is 0 only if everything is proved.
 
 examples:
   hloopt prove old.hlo model.hlo -o counter.npz
@@ -30,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="SOURCE", help=SOURCE_HELP)
     add("other", nargs="?", metavar="OTHER", help="a second module, to compare the first with")
-    add_output_flag(parser, "FILE.npz", "save a counter-example for --input")
+    add_output_flag(parser, "FILE.npz", "save the counter-example, which `run --input` reads")
     add(
         "--timeout",
         type=float,
@@ -111,9 +112,9 @@ def _report(arguments: argparse.Namespace, rewrites: Sequence[Rewrite], why_cut:
         blame = {"rule": culprit and culprit.culprit, "is_complete": not why_cut}
         print_json(answer.as_json() | blame | {"rows": [each.as_json() for each in rewrites]})
     else:
-        counts = f"{verdict}: {summary(rewrites)}" if rewrites or not why_cut else str(verdict)
+        counts = [summary(rewrites)] if rewrites or not why_cut else []
         rest = f"; the rest is not checked, since {why_cut}" * bool(why_cut)
-        _print([*describe(rewrites, arguments.verbose), counts + rest])
+        _print([*describe(rewrites, arguments.verbose), *counts, f"verdict: {verdict}{rest}"])
     _save(answer, arguments.output)
     return verdict
 

@@ -47,7 +47,8 @@ def add_source_flags(
     add(
         "--like",
         metavar="PLATFORM/PIPELINE",
-        help="run --passes with the options that they have in this pipeline of XLA's",
+        help="give --passes the options that they have in a pipeline of XLA's, such as "
+        "gpu/simplification",
     )
     for side in ("after", "before"):
         add(
@@ -57,9 +58,9 @@ def add_source_flags(
             dest="insertions",
             type=partial(Insertion, side),
             metavar="PASS[@N]:LIST",
-            help=f"also run LIST {side} PASS: in each of its places, or in the Nth",
+            help=f"also run the passes of LIST {side} every PASS in the pipeline, or only the Nth",
         )
-    add("--platform", help=f"{_PLATFORM_HELP}; default {platform}")
+    add("--platform", help=_PLATFORM_HELP + f"; default {platform}" * (platform != TRANSFORMS))
     add(
         "--target",
         metavar="TRIPLE[:CPU]",
@@ -76,7 +77,7 @@ def add_source_flags(
         metavar="PASS/RULE",
         help="turn off this rule",
     )
-    add("--plugin", action="append", default=[], metavar="FILE", help="a Python file of passes")
+    add("--plugin", action="append", default=[], metavar="FILE.py", help="load your own passes")
     add(
         "--engine",
         choices=("hloopt", "xla"),

@@ -1,6 +1,7 @@
-"""Run .hlo tests: their RUN and CHECK lines, the verifier, and a comparison of values.
+"""Run tests of passes, written as .hlo files with RUN and CHECK lines.
 
-A case starts with `// RUN: hloopt %s --passes=LIST | FileCheck %s`, which no shell reads.
+A file starts with `// RUN: hloopt %s --passes=LIST | FileCheck %s`. Each output must match its
+CHECK lines, pass the verifier, and compute the same values as the input on random arguments.
 
 examples:
   hloopt test pass_tests/ --plugin my_pass.py --update    # writes the CHECK lines
@@ -45,7 +46,7 @@ _NO_RUN_LINE = "there is no RUN line, such as `// RUN: hloopt %s --passes=LIST |
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", metavar="PATH", help="a test file, or a folder of .hlo files")
-    add("--plugin", action="append", default=[], metavar="FILE", help="a Python file of passes")
+    add("--plugin", action="append", default=[], metavar="FILE.py", help="load your own passes")
     add("--update", action="store_true", help="write the CHECK lines that are missing or fail")
     add("--prove", action="store_true", help="also prove each rewrite for every input")
     add("-v", "--verbose", action="store_true", help="list each case, and show diffs whole")

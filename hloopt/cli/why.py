@@ -1,5 +1,6 @@
 """Tell which pass and rule made an instruction, what changed it since, and its source line.
 
+A file is first run through --passes, or else the CPU pipeline. A dump folder has its own stages.
 Given FILE:LINE, it lists what that line of your program costs, and the instructions that it became.
 Given two instructions of which one reads the other, it also tells why they are not fused.
 
@@ -11,8 +12,10 @@ examples:
 
 import argparse
 import itertools
+import re
 import textwrap
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -21,6 +24,7 @@ from hloopt.cli.output import print_json, print_notes, print_report_table
 from hloopt.cli.source_flags import SOURCE_HELP, add_source_flags, producer_from
 from hloopt.driver import TRANSFORMS, complaint_about
 from hloopt.ir import HloWarning, SourceInfo, source_info
+from hloopt.ops import Fusion
 from hloopt.text import PrintOptions, print_instruction
 from hloopt.tools.origins import Origin
 from hloopt.tools.reasons import feeds
@@ -35,11 +39,14 @@ from hloopt.trace.summary import CAVEAT, GAP
 _SHOWN_CHARACTERS = 200
 _SHOWN_LINES = 12
 _SHOWN_NAMES = 3
+_NAME = re.compile(r"%[\w.-]+")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE", help=SOURCE_HELP)
-    parser.add_argument("names", nargs="+", metavar="NAME", help="instructions, or FILE:LINE")
+    parser.add_argument(
+        "names", nargs="+", metavar="NAME", help="an instruction's name, or FILE:LINE"
+    )
     parser.add_argument(
         "--top",
         type=int,
@@ -47,8 +54,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="how many instructions to list for a line; default 10, 0 for all",
     )
-    parser.add_argument("--stack", action="store_true", help="show every frame, libraries' too")
-    parser.add_argument("--json", action="store_true", help="print a list of objects")
+    parser.add_argument("--stack", action="store_true", help="show the whole Python call stack")
+    parser.add_argument("--json", action="store_true", help="print the answer as JSON")
     add_source_flags(parser, TRANSFORMS)
 
 
@@ -103,6 +110,8 @@ def _tell(story: Story, whole_stack: bool) -> Iterator[str]:
     doubted = dict.fromkeys(step.position for step in story.guesses)
     doubts = ", ".join(f"{trace[position].name} (stage {position})" for position in doubted)
     yield f"  {origin}"
+    if isinstance(story.op, Fusion):
+        yield f"  holds       {_contents(story.op)}"
     because = [f"{each.text}, says {each.author}" for each in story.reasons if each.is_cause]
     yield from _tell_list("because", because)
     yield from _tell_origins(story)
@@ -125,12 +134,20 @@ def _tell(story: Story, whole_stack: bool) -> Iterator[str]:
         yield f"  only the diff is known of {', '.join(unexplained)}: no replay gives XLA's graph"
 
 
+def _contents(fusion: Fusion) -> str:
+    opcodes = Counter(op.opcode for op in fusion.body.post_order() if not op.is_parameter)
+    return ", ".join(name + f" x{count}" * (count > 1) for name, count in opcodes.items())
+
+
 def _tell_missed_fusions(stories: list[Story]) -> Iterator[str]:
     """For each of the instructions that another of them reads."""
     for producer, consumer in itertools.permutations(stories, 2):
         if feeds(producer.op, consumer.op) and not producer.op.parent.is_fused:
             reasons = [each for each in producer.reasons if each.is_about_fusion]
             names = dict.fromkeys(f"%{step.event.name}" for step in consumer.steps)
+            own = {f"%{consumer.op.name}", *names}
+            # Where none names this consumer, another user kept the producer out of them all.
+            reasons = [x for x in reasons if own & {*_NAME.findall(x.text)[:1]}] or reasons
             names.pop(f"%{consumer.op.name}", None)
             earlier = f" (earlier {', '.join(names)})" if names else ""
             yield f"\n%{producer.op.name} is not fused into %{consumer.op.name}{earlier}"

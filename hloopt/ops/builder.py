@@ -58,7 +58,8 @@ class Builder:
     if not TYPE_CHECKING:  # which would then accept any name
 
         def __getattr__(self, name: str) -> NoReturn:
-            kind = OPCODES.get(name.replace("_", "-"))
+            by_class = {each.__name__.lower(): each for each in OPCODES.values()}
+            kind = OPCODES.get(name.replace("_", "-")) or by_class.get(name.replace("_", ""))
             hint = f"; use b.make(ops.{kind.__name__}, ...)" if kind else ""
             hint = hint or did_you_mean(name, dir(Builder))
             raise AttributeError(f"a Builder has no '{name}'{hint}")

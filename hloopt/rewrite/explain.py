@@ -13,7 +13,7 @@ from hloopt.rewrite.runner import trace_firings
 from hloopt.text import PrintOptions, parse, print_computation
 
 EXAMPLES_FILE, PROVED_FILE = "examples.hlo", "proved.txt"
-_PROVED = "Its exact firings on its tests are proved for every input."
+_PROVED = "On the modules of its tests, each exact rewrite is proved right for every input."
 _EXAMPLE = re.compile(r"^// EXAMPLE: (.+)\n// PASSES: (.+)\n((?s:.*?))(?=^// -----$|\Z)", re.M)
 
 

@@ -17,7 +17,7 @@ _DECIDING = *_FUSING, "layout-assignment", "copy-insertion"
 
 
 class Reason(NamedTuple):
-    """A pass's note on an instruction. `is_cause` says that the same pass made the instruction."""
+    """A pass's note on an instruction. `is_cause` says that it tells why the instruction exists."""
 
     position: int
     pass_name: str
@@ -77,8 +77,8 @@ def reasons_for(
         )
         for note in notes:
             if note.instruction in ids:
-                is_cause = bool(made_it) and stage.name not in _FUSING
-                text = note.reason.removeprefix("needed because ") if is_cause else note.reason
+                text = note.reason.removeprefix("needed because ")
+                is_cause = text != note.reason or (bool(made_it) and stage.name not in _FUSING)
                 reason = Reason(position, stage.name, text, evidence, is_cause)
                 found.setdefault(reason[1:4], reason)
     return list(found.values())

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 Passes = list[dict[str, Any]]
 
-HEADINGS = ["stage", "pass", "before", "after", "time", "rules fired"]
+HEADINGS = ["stage", "pass", "ops before", "ops after", "time", "rules fired"]
 ALIGNMENT = "><>>><"
 GAP = " (or an earlier pass that was not dumped)"
 """What follows the name of a pass that gets the blame for a stage after a gap."""
@@ -63,8 +63,8 @@ def replay_lines(entries: Iterable[Mapping[str, Any]]) -> list[str]:
     if not verdicts:
         return []
     return [
-        f"hloopt's passes reproduce {verdicts.count('same')} of XLA's {len(verdicts)} changing "
-        "stages. The rules are from those replays; of the other stages only the diff is known."
+        f"hloopt's own passes give XLA's graph at {verdicts.count('same')} of these "
+        f"{len(verdicts)} stages, and the rules shown are theirs."
     ]
 
 

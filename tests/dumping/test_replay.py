@@ -138,3 +138,18 @@ def test_xlas_passing_scatter_with_unsorted_windows_is_explained():
     }"""
     with pytest.raises(hloopt.HloError, match="only until scatter_simplifier"):
         hloopt.verify(hloopt.parse(text))
+
+
+def test_of_two_instructions_only_their_own_reason_is_repeated(cli):
+    names = "subtract_exponential_fusion", "broadcast_divide_fusion"
+    told = cli("why", "example:softmax", "--passes=algsimp,fusion", *names).out
+    assert "  holds       broadcast, divide\n" in told
+    _, *reasons = told.split("\n\n")[-1].splitlines()
+    assert len(reasons) == 1 and "not fused into %broadcast_divide_fusion" in reasons[0]
+
+
+def test_a_wrapped_copy_keeps_its_cause(cli, tmp_path):
+    text = "ENTRY m { x = f32[2,3] parameter(0)  t = f32[3,2] transpose(x), dimensions={1,0} }"
+    (path := tmp_path / "m.hlo").write_text(text)
+    told = cli("why", path, "wrapped_copy", "--passes=layout-assignment,fusion-wrapper").out
+    assert "\n  because " in told and "left alone" not in told

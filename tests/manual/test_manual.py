@@ -75,7 +75,8 @@ def test_page(shell, page):
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])
 def test_the_examples_in_help(shell, command):
-    _, examples = shell.succeed(f"hloopt {command} --help").split("\nexamples:\n")
+    text, examples = shell.succeed(f"hloopt {command} --help").split("\nexamples:\n")
+    assert text.splitlines()[0].endswith("[options]")
     assert f"hloopt {command}" in examples
     type_lines(shell, examples.splitlines())
 

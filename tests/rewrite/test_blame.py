@@ -38,6 +38,7 @@ MISTAKES = {
     "must be an instruction": inside(RULE, "x = b.negate(op.lhs)\nreturn b.add(x, 2)  # here"),
     "cannot build add": inside(RULE, "b.add(op.lhs, op.parent.parameters[1])  # here\nreturn"),
     "write shape.dims": inside(RULE, "return b.reshape(op.lhs, op.shape)  # here"),
+    "use b.make(ops.Exp,": inside(RULE, "return b.exp(op.lhs)  # here"),
     "use b.make(ops.Tanh": inside(RULE, "return b.tanh(op.lhs)  # here"),
     "with a s32[2]": inside(RULE, "if op:\n    return op.parent.parameters[1]  # here\nreturn op"),
     "not an instruction": inside(RULE, "if op.lhs is op.rhs:\n    return op\nreturn 0  # here"),

@@ -12,6 +12,7 @@ from hloopt.evaluate import Value
 from hloopt.evaluate.values import bits_of, leaves, type_of, widen
 from hloopt.ir import Array, Module
 
+MODULE_ONLY = "module-only"
 _SHOWN_ELEMENTS = 8
 _MOST_IN_JSON = 1 << 20
 
@@ -64,9 +65,18 @@ class Answer:
     is_cut_out: bool = False
     is_final: bool = False
     """Of an unknown: whether more context would only take longer."""
+    hidden_difference: str = ""
+    """Of a proof: how the rewrite differs when it is cut out, which only this module hides."""
+
+    @property
+    def category(self) -> str:
+        """What a summary counts it as."""
+        return MODULE_ONLY if self.hidden_difference else self.kind or self.verdict
 
     @property
     def headline(self) -> str:
+        if self.hidden_difference:
+            return f"proved for this module only: cut out, {self.hidden_difference}"
         if self.verdict is Verdict.PROVED:
             return "proved over the reals" if self.kind is Kind.REALS else "proved bit-exact"
         where = " for the cut-out alone" * self.is_cut_out
@@ -92,6 +102,7 @@ class Answer:
             "inputs": None if self.inputs is None else [*map(_as_json, self.inputs)],
             "input_names": None if self.inputs is None else [op.name for op in parameters],
             "is_cut_out": self.is_cut_out,
+            "hidden_difference": self.hidden_difference or None,
         }
 
 
@@ -105,7 +116,10 @@ def together(proofs: Iterable[Answer]) -> Answer:
     kind = Kind.REALS if any(each.kind is Kind.REALS for each in parts) else Kind.BIT_EXACT
     assumes = dict.fromkeys(text for each in parts for text in each.assumes)
     difference = next((each.difference for each in parts if each.difference), "")
-    return Answer(Verdict.PROVED, kind, tuple(assumes), difference=difference)
+    hidden = next(filter(None, (each.hidden_difference for each in parts)), "")
+    return Answer(
+        Verdict.PROVED, kind, tuple(assumes), difference=difference, hidden_difference=hidden
+    )
 
 
 def is_set(array: Array) -> Array:

@@ -122,6 +122,8 @@ class Prover:
         if proof.answer.is_cut_out and proof.instruction not in blamable:
             cause = f"cut out, {proof.answer.difference}, but the pass may make up for that"
             return proof._replace(answer=unknown(cause))
+        if proof.instruction not in blamable:
+            proof = proof._replace(answer=replace(proof.answer, hidden_difference=""))
         return proof._replace(answer=self._shrunk(proof.answer))
 
     def _shrunk(self, answer: Answer) -> Answer:
@@ -216,6 +218,8 @@ class Prover:
         if whole.verdict is Verdict.UNKNOWN or (whole.kind is Kind.REALS and is_refuted):
             return proofs
         if len(proofs) == 1:
+            if whole.verdict is Verdict.PROVED and is_refuted:
+                whole = replace(whole, hidden_difference=answers[0].difference)
             return [proofs[0]._replace(answer=whole)]
         return [Proof(whole), *(proofs if whole.verdict is Verdict.REFUTED else ())]
 

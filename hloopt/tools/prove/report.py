@@ -6,7 +6,7 @@ from textwrap import shorten
 
 from hloopt.ir import Module
 from hloopt.text.printer import print_instruction
-from hloopt.tools.prove.answer import Answer, Kind, Verdict, together
+from hloopt.tools.prove.answer import MODULE_ONLY, Answer, Kind, Verdict, together
 from hloopt.tools.prove.stages import Rewrite
 
 _WIDTH, _SHOWN_INPUTS, _SHOWN_INSTRUCTIONS = 160, 12, 12
@@ -41,10 +41,10 @@ def _at_most(lines: list[str], count: int, noun: str) -> list[str]:
 
 
 def describe(rewrites: Sequence[Rewrite], verbose: bool = False) -> Iterator[str]:
-    """For each rule, the first rewrite of each verdict but `proved`, the refuted ones last."""
+    """For each rule, the first rewrite of each verdict but a plain proof, the refuted ones last."""
     groups = defaultdict(list)
     for number, each in enumerate(rewrites):
-        if verbose or each.answer.verdict is not Verdict.PROVED:
+        if verbose or each.answer.verdict is not Verdict.PROVED or each.answer.hidden_difference:
             # Without a rule's name, two refuted places may be two faults.
             fault = "" if each.rule else each.answer.difference
             groups[number if verbose else (each.culprit, each.answer.verdict, fault)].append(each)
@@ -61,15 +61,16 @@ def describe(rewrites: Sequence[Rewrite], verbose: bool = False) -> Iterator[str
 
 
 def summary(rewrites: Sequence[Rewrite]) -> str:
-    return summary_of([each.answer.kind or each.answer.verdict for each in rewrites])
+    return summary_of([each.answer.category for each in rewrites])
 
 
 def summary_of(rewrites: Sequence[str]) -> str:
-    """Of rewrites that are given by their kind of proof, or else their verdict."""
+    """Of rewrites that are given by their answers' `category`."""
     counts = Counter(rewrites)
     names = {
         Kind.BIT_EXACT: "proved bit-exact",
         Kind.REALS: "proved over the reals",
+        MODULE_ONLY: "proved for this module only",
         Verdict.UNKNOWN: "unknown",
         Verdict.REFUTED: "refuted",
     }

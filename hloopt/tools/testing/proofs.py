@@ -9,15 +9,15 @@ from hloopt.trace import Trace
 
 
 def is_proved(prover: Prover, outcome: Outcome, trace: Trace) -> Iterator[Failure]:
-    """A rewrite that cannot be decided passes with a note."""
+    """A rewrite that cannot be decided, or holds only in this module, passes with a note."""
     if outcome.case.directives("NO-COMPARE"):
         return
     for each in prove_trace(trace, outcome.execution.settings, prover):
         answer = each.answer
-        outcome.proofs.append(answer.kind or answer.verdict)
+        outcome.proofs.append(answer.category)
         if complaint := complaint_about_rewrite(each):
             yield Failure(outcome.case.first_hlo_line, complaint, "\n".join(details(answer)))
-        elif answer.verdict is Verdict.UNKNOWN:
+        elif answer.verdict is Verdict.UNKNOWN or answer.hidden_difference:
             outcome.notes.append(f"{each.culprit} is {answer.headline}")
 
 

@@ -49,7 +49,17 @@ def prove(tmp_path, monkeypatch, capsys):
 
 def test_a_rule_that_is_right_in_its_context_is_proved(prove):
     status, text = prove(SQUARE % "f16")
-    assert (status, text.splitlines()[-1]) == (0, "proved: 1 rewrite: 1 proved bit-exact")
+    assert status == 0 and text.endswith("1 rewrite: 1 proved bit-exact\nverdict: proved\n")
+
+
+def test_a_wrong_rule_that_its_users_hide_is_proved_for_that_module_only(prove):
+    text = "ENTRY main { x = s8[] parameter(0)  a = abs(x)  ROOT s = multiply(a, a) }"
+    _, report = prove(text)
+    assert "hasty/drop_abs (stage 1, %a in %main) is proved for this module only: cut out" in report
+    assert "1 rewrite: 1 proved for this module only" in report
+    assert json.loads(prove(text, "--json")[1])["hidden_difference"]
+    _, report = prove(f"// RUN: hloopt %s --passes=hasty\n{text}", "--prove", command=["test"])
+    assert "hasty/drop_abs is proved for this module only" in report
 
 
 def test_a_refuted_rule_is_named_and_its_input_saved(prove):
@@ -89,7 +99,7 @@ def test_identical_firings_are_proved_once_and_ctrl_c_keeps_them(prove, monkeypa
         i = s32[] parameter(3)  a = abs(i)  ROOT t = tuple(d0, d1, d2, a) }}"""
     )
     assert (status, len(calls)) == (130, 2)
-    assert "unknown: 3 rewrites: 3 proved over the reals; the rest is not checked" in text
+    assert "3 proved over the reals\nverdict: unknown; the rest is not checked" in text
 
 
 def test_tests_fail_where_a_rule_does_more_than_it_admits(prove):
