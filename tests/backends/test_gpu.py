@@ -87,7 +87,7 @@ def test_without_the_toolkit(monkeypatch, tmp_path):
     monkeypatch.setattr(toolkit, "_homes", lambda: [tmp_path])
     monkeypatch.setenv("PATH", str(tmp_path))
     assert ".entry" in hloopt.emit(NEGATE)
-    with pytest.raises(HloError, match=r"libdevice.*hloopt\[cuda\]"):
+    with pytest.raises(HloError, match=r"libdevice.*`cuda` extra"):
         hloopt.emit(EXP)
     with pytest.raises(HloError, match="needs ptxas"):
         hloopt.emit(NEGATE, stage="resources")

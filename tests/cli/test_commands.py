@@ -26,15 +26,7 @@ def add_instead(op, b):
 @pytest.mark.parametrize("name", example_names())
 def test_real_xla_reads_every_stage_of_a_dump_run(cli, tmp_path, name):
     status, out, _ = cli("dump", f"example:{name}")
-    assert status == 0 and out.split()[:7] == [
-        "stage",
-        "pass",
-        "before",
-        "after",
-        "time",
-        "rules",
-        "fired",
-    ]
+    assert status == 0 and " ".join(out.split()).startswith("stage pass ops before ops after time")
     folder = tmp_path / "dumps" / name
     stages = [*folder.glob("*.before_*.txt"), *folder.glob("*after_optimizations.txt")]
     assert len(stages) > 5

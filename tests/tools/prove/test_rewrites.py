@@ -116,7 +116,7 @@ def test_tests_fail_where_a_rule_does_more_than_it_admits(prove):
 
 def test_without_z3_it_says_what_to_install(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(hloopt.HloError, match=r"hloopt\[prove\]"):
+    with pytest.raises(hloopt.HloError, match="`prove` extra"):
         Prover()
 
 
