@@ -19,12 +19,16 @@ _LOG = (
 # (sin(r) / r - 1) / r^2 and (cos(r) - 1) / r^2, in r^2, for |r| <= pi / 4.
 _SIN = -0.16666655, 0.00833219, -0.00019518408
 _COS = -0.5, 0.041666646, -0.001388731, 2.443233e-05
-# erf(x) / x - 1 in x^2 for |x| <= 1, and log(erfc(1 + t)) for t from 0 to 3.
+# erf(x) / x - 1 in x^2 for |x| <= 1, log2(erfc(1 + t)) for t from 0 to 3, and as much of
+# (2^r - 1) / r for |r| <= 1 / 2 as erfc needs.
 _ERF = 0.12837917, -0.3761263, 0.11283618, -0.026855126, 0.005190734, -0.00080307614, 7.920368e-05
-_LOG_ERFC = (
-    *(-1.8496056, -2.6389627, -0.8431736, -0.04125197),
-    *(0.009426983, -0.0014565231, 8.235605e-05),
+_LOG2_ERFC = (
+    *(-2.6684167, -3.8072243, -1.2163626, -0.059872847),
+    *(0.014269553, -0.0026346047, 0.00026772858),
 )
+_EXP2 = 0.693147, 0.24022242, 0.055507336, 0.009671517, 0.0013264739
+# (tanh(r) / r - 1) / r^2 in r^2, for |r| <= ln(2) / 4.
+_TANH = -0.33333322, 0.13331176, -0.052724782
 
 # Each high part has so few bits that its product with the multiples in use is exact.
 _LN2_HIGH = 0.693359375
@@ -39,12 +43,11 @@ class _Precision(NamedTuple):
     """The polynomials and limits of one float type. `exp` and `expm1` give (e^r - 1 - r) / r^2 for
     |r| <= ln(2) / 2, each as well as it needs.
 
-    e^x is 0 at `underflow` and infinite at `overflow`; e^-x is lost beside 1 at `negligible`.
+    e^x is infinite at `overflow`; e^-x is lost beside 1 at `negligible`.
     """
 
     mantissa_bits: int
     bias: int
-    underflow: float
     overflow: float
     negligible: float
     exp: Sequence[float]
@@ -55,8 +58,8 @@ _EXP = 0.49999994, 0.16666521, 0.041668277, 0.008368687, 0.0013819825
 _EXPM1 = 0.5, 0.16666666, 0.041666493, 0.008333543, 0.0013932342, 0.00019764247
 _TAYLOR = [1 / math.factorial(n) for n in range(2, 14)]
 _PRECISIONS = {
-    FLOAT: _Precision(23, 127, -104.0, 89.0, 20.0, _EXP, _EXPM1),
-    DOUBLE: _Precision(52, 1023, -746.0, 710.0, 40.0, _TAYLOR, _TAYLOR),
+    FLOAT: _Precision(23, 127, 89.0, 20.0, _EXP, _EXPM1),
+    DOUBLE: _Precision(52, 1023, 710.0, 40.0, _TAYLOR, _TAYLOR),
 }
 
 
@@ -73,49 +76,60 @@ def by_lane(symbol: str, *arguments: Value) -> Value:
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    total = x.like(coefficients[-1])
-    for coefficient in coefficients[-2::-1]:
-        total = total.fma(x, coefficient)
-    return total
+    """Horner's rule in x^2, on pairs of the higher terms. A kernel mostly waits for the result of
+    the last instruction, so the shorter chain is faster. The lowest term is added last, as in
+    Horner's own rule, which keeps the error as small."""
+    lowest, *higher = coefficients
+    pairs = [
+        x.fma(higher[n + 1], higher[n]) if n + 1 < len(higher) else x.like(higher[n])
+        for n in range(0, len(higher), 2)
+    ]
+    total = pairs.pop()
+    while pairs:
+        total = total.fma(x * x, pairs.pop())
+    return total.fma(x, lowest)
 
 
-def _nearest_multiple(x: Value, unit: float) -> tuple[Value, Value]:
-    """The integer nearest to x / unit: as a float, and in the low bits of an integer."""
-    rounder = 1.5 * 2 ** _PRECISIONS[x.type].mantissa_bits  # a sum with it has no fraction
-    shifted = x.fma(1 / unit, rounder)
+def _nearest_multiple(x: Value, unit: float, offset: int = 0) -> tuple[Value, Value]:
+    """The integer nearest to x / unit as a float, and with `offset` in an integer's low bits."""
+    rounder = 1.5 * 2 ** _PRECISIONS[x.type].mantissa_bits + offset  # a sum with it is whole
+    shifted = x + rounder if unit == 1 else x.fma(1 / unit, rounder)
     return shifted - rounder, shifted.as_bits()
 
 
-def _exp_parts(x: Value, coefficients: Sequence[float]) -> tuple[Value, Value]:
-    """(q, n) such that e^x = (1 + q) * 2^n. Only the low bits of n count."""
-    multiple, n = _nearest_multiple(x, math.log(2))
+def _exp_parts(x: Value, coefficients: Sequence[float], offset: int) -> tuple[Value, Value]:
+    """(q, n + offset) such that e^x = (1 + q) * 2^n. Only the integer's low bits count."""
+    multiple, n = _nearest_multiple(x, math.log(2), offset)
     r = multiple.fma(-_LN2_LOW, multiple.fma(-_LN2_HIGH, x))
     return (r * r).fma(_polynomial(r, coefficients), r), n
 
 
-def _power_of_two(n: Value, offset: int = 0) -> Value:
-    type = FLOAT if n.type == I32 else DOUBLE
-    width, bias = _PRECISIONS[type].mantissa_bits, _PRECISIONS[type].bias
-    return ((n << width) + (bias + offset << width)).bitcast(type)
+def _power_of_two(biased: Value) -> Value:
+    """The float whose exponent field is the low bits of `biased`."""
+    type = FLOAT if biased.type == I32 else DOUBLE
+    return (biased << _PRECISIONS[type].mantissa_bits).bitcast(type)
 
 
-def _scaled(q: Value, n: Value) -> Value:
-    """(1 + q) * 2^n. Two factors reach the subnormals and infinity, which one cannot."""
-    half = n >> 1
+def _scaled(q: Value, twice_biased: Value) -> Value:
+    """(1 + q) * 2^n. Two factors reach the subnormals and infinity, which one cannot.
+
+    At the lowest n both are zero. So a masked score costs no underflow, which is slow.
+    """
+    half = twice_biased >> 1
     scale = _power_of_two(half)
-    return q.fma(scale, scale) * _power_of_two(n - half)
+    return q.fma(scale, scale) * _power_of_two(twice_biased - half)
 
 
 def exp(x: Value) -> Value:
     precision = _PRECISIONS[x.type]
-    clamped = x.at_least(precision.underflow).at_most(precision.overflow)
-    return _scaled(*_exp_parts(clamped, precision.exp))
+    clamped = x.at_least(-2 * precision.bias * math.log(2)).at_most(precision.overflow)
+    return _scaled(*_exp_parts(clamped, precision.exp, 2 * precision.bias))
 
 
 def exp2(x: Value) -> Value:
     precision = _PRECISIONS[x.type]
-    clamped = x.at_least(precision.underflow / math.log(2)).at_most(precision.bias + 1.0)
-    whole, n = _nearest_multiple(clamped, 1.0)
+    clamped = x.at_least(-2.0 * precision.bias).at_most(precision.bias + 1.0)
+    whole, n = _nearest_multiple(clamped, 1.0, 2 * precision.bias)
     r = (clamped - whole) * math.log(2)
     return _scaled((r * r).fma(_polynomial(r, precision.expm1), r), n)
 
@@ -123,17 +137,29 @@ def exp2(x: Value) -> Value:
 def expm1(x: Value) -> Value:
     precision = _PRECISIONS[x.type]
     clamped = x.at_least(-precision.negligible).at_most(precision.overflow)
-    q, n = _exp_parts(clamped, precision.expm1)
-    half_scale, is_tiny = _power_of_two(n, -1), abs(x) < 2.0 ** -(precision.mantissa_bits + 2)
+    q, n = _exp_parts(clamped, precision.expm1, precision.bias - 1)
+    half_scale, is_tiny = _power_of_two(n), abs(x) < 2.0 ** -(precision.mantissa_bits + 2)
     return is_tiny.select(x, q.fma(half_scale, half_scale - 0.5) * 2.0)
 
 
 def tanh(x: Value) -> Value:
     precision = _PRECISIONS[x.type]
-    q, n = _exp_parts((abs(x) * 2.0).at_most(precision.negligible), precision.expm1)
+    size = abs(x).at_most(precision.negligible / 2)
+    if x.type == FLOAT:  # the addition theorem, on r and a multiple of ln(2) / 2
+        multiple, n = _nearest_multiple(size, math.log(2) / 2, precision.bias)
+        r, scale = multiple.fma(-math.log(2) / 2, size), _power_of_two(n)
+        square, less, more = r * r, scale - 1.0, scale + 1.0
+        small = (square * r).fma(_polynomial(square, _TANH), r)
+        return _with_sign(small.fma(more, less) / small.fma(less, more), x)
+    q, n = _exp_parts(size * 2.0, precision.expm1, precision.bias)
     scale = _power_of_two(n)
     grown = q.fma(scale, scale - 1.0)
-    return (grown / (grown + 2.0)).intrinsic("copysign", x)
+    return _with_sign(grown / (grown + 2.0), x)
+
+
+def _with_sign(size: Value, x: Value) -> Value:
+    """`copysign`, for a size whose own sign is clear."""
+    return (size.as_bits() | x.as_bits() & 1 << x.bits - 1).bitcast(x.type)
 
 
 def _log_parts(x: Value) -> tuple[Value, Value]:
@@ -181,11 +207,11 @@ def log1p(x: Value) -> Value:
 
 def erf(x: Value) -> Value:
     near = x.fma(_polynomial(x * x, _ERF), x)
-    # The exponent is between -19 and 1, so it needs none of `exp`'s care for the limits.
-    q, n = _exp_parts(_polynomial(abs(x).at_most(4.0) - 1.0, _LOG_ERFC), _EXP)
-    scale = _power_of_two(n)
-    far = 1.0 - q.fma(scale, scale)
-    return (abs(x) < 1.0).select(near, far.intrinsic("copysign", x))
+    # The exponent is between -26 and 2, so it needs none of `exp2`'s care for the limits.
+    exponent = _polynomial(abs(x).at_most(4.0) - 1.0, _LOG2_ERFC)
+    whole, n = _nearest_multiple(exponent, 1.0, _PRECISIONS[FLOAT].bias)
+    far = _polynomial(exponent - whole, (1.0, *_EXP2)).fma(-_power_of_two(n), 1.0)
+    return (abs(x) < 1.0).select(near, _with_sign(far, x))
 
 
 def _quarter_turns(x: Value) -> tuple[Value, Value, Value]:
@@ -238,7 +264,7 @@ def _positive_power(x: Value, y: Value) -> Value:
     is_finite = (x > 0.0) & (x < math.inf)
     logarithm = is_finite.select(logarithm, x.eq(0.0).select(-math.inf, x).resize(DOUBLE))
     exponent = (logarithm * y.resize(DOUBLE)).at_least(-110.0).at_most(110.0)
-    multiple, k = _nearest_multiple(exponent, math.log(2))
+    multiple, k = _nearest_multiple(exponent, math.log(2), _PRECISIONS[DOUBLE].bias)
     r = multiple.fma(-math.log(2), exponent)
     series = _polynomial(r, [1 / math.factorial(degree) for degree in range(9)])
     return (series * _power_of_two(k)).resize(FLOAT)
