@@ -148,9 +148,9 @@ def tanh(x: Value) -> Value:
     if x.type == FLOAT:  # the addition theorem, on r and a multiple of ln(2) / 2
         multiple, n = _nearest_multiple(size, math.log(2) / 2, precision.bias)
         r, scale = multiple.fma(-math.log(2) / 2, size), _power_of_two(n)
-        square, less, more = r * r, scale - 1.0, scale + 1.0
-        small = (square * r).fma(_polynomial(square, _TANH), r)
-        return _with_sign(small.fma(more, less) / small.fma(less, more), x)
+        small = (r * r * r).fma(_polynomial(r * r, _TANH), r)
+        numerator = small.fma(scale + 1.0, scale - 1.0)
+        return _with_sign(numerator / (numerator + small.fma(-2.0, 2.0)), x)
     q, n = _exp_parts(size * 2.0, precision.expm1, precision.bias)
     scale = _power_of_two(n)
     grown = q.fma(scale, scale - 1.0)
@@ -206,7 +206,8 @@ def log1p(x: Value) -> Value:
 
 
 def erf(x: Value) -> Value:
-    near = x.fma(_polynomial(x * x, _ERF), x)
+    square = x * x
+    near = x.fma(square.fma(_polynomial(square, _ERF[1:]), _ERF[0]), x)
     # The exponent is between -26 and 2, so it needs none of `exp2`'s care for the limits.
     exponent = _polynomial(abs(x).at_most(4.0) - 1.0, _LOG2_ERFC)
     whole, n = _nearest_multiple(exponent, 1.0, _PRECISIONS[FLOAT].bias)

@@ -7,18 +7,20 @@ from typing import NamedTuple
 
 from hloopt import ops
 from hloopt.codegen import floats
-from hloopt.codegen.element import Cell, Element
-from hloopt.codegen.elemental.elementwise import compute
+from hloopt.codegen.element import Cell, Element, real
+from hloopt.codegen.elemental.elementwise import compute, total_order_key
 from hloopt.codegen.elemental.emitter import Condition, Emitter, both, either
 from hloopt.codegen.index import Axis, Computed, Index, Indices, computed
 from hloopt.codegen.loops import Loop, Nest, Tile, serially
 from hloopt.codegen.memory import Buffer
-from hloopt.ir import F32, PRED, Computation, ElementType, Instruction, Shape
+from hloopt.codegen.value import Value
+from hloopt.ir import F32, PRED, S32, S64, Computation, ElementType, Instruction, Shape
 from hloopt.machine.cpu_dots import TILE_ROWS
 
 OpClass = type[Instruction]
 
-_COMMUTATIVE = ops.Add, ops.Multiply, ops.Maximum, ops.Minimum, ops.And, ops.Or, ops.Xor
+_EXTREMES = ops.Maximum, ops.Minimum
+_COMMUTATIVE = ops.Add, ops.Multiply, *_EXTREMES, ops.And, ops.Or, ops.Xor
 
 
 class Term(NamedTuple):
@@ -90,9 +92,40 @@ def reduce_any_order(
     if rows := _open_tile(e, nest):
         return monoid.combine(e, initial, _reduce_tile(e, monoid, nest, terms, *rows))
     if e.function.scope.divergent or not (e.width and nest.loops):
-        return _reduce_serially(e, nest, [initial], terms, lambda x, t: [monoid.take(e, x[0], t)])[
-            0
-        ]
+        [total] = _reduce_serially(
+            e, nest, [initial], terms, lambda x, t: [monoid.take(e, x[0], t)]
+        )
+        return total
+    if monoid.type.is_float and monoid.operator in _EXTREMES and e.target.slow_float_extremes:
+        return _extreme_by_keys(e, monoid, initial, nest, terms)
+    return _reduce_in_team(e, monoid, initial, nest, terms)
+
+
+def _extreme_by_keys(
+    e: Emitter, monoid: Monoid, initial: Element, nest: Nest, terms: Terms
+) -> Element:
+    """The largest or smallest float, as the largest of integers. Their order is the floats' total
+    order, turned so that the negative NaNs at its start come last."""
+    type, nans = S32 if monoid.type is F32 else S64, (1 << monoid.type.mantissa_bits) - 1
+
+    def signed(x: Value) -> Value:
+        return x if monoid.operator is ops.Maximum else -x
+
+    def key_of(x: Element) -> Value:
+        return total_order_key(signed(real(x))) - nans
+
+    def keys(e: Emitter, index: Indices) -> Term:
+        [element], present = terms(e, index)
+        return Term([key_of(element)], present)
+
+    best = real(_reduce_in_team(e, Monoid(ops.Maximum, type), key_of(initial), nest, keys))
+    float_type = real(initial).type
+    return signed(total_order_key(best + nans).bitcast(float_type))  # it is its own inverse
+
+
+def _reduce_in_team(
+    e: Emitter, monoid: Monoid, initial: Element, nest: Nest, terms: Terms
+) -> Element:
     lanes = e.target.team_lanes(nest, e.width)
     widths = filter(None, (lanes, nest.loops[-1].size % lanes))  # a remainder has its own total
     totals = {width: Cell([monoid.neutral(e)], width) for width in widths}

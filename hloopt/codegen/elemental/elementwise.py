@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from hloopt import ops
+from hloopt.codegen import floats
 from hloopt.codegen.element import Element, Pair, choose, real, register_type
 from hloopt.codegen.elemental.casts import rounded
 from hloopt.codegen.elemental.complex import COMPLEX, Math
@@ -12,7 +13,7 @@ from hloopt.codegen.elemental.emitter import Emitter, emits, unsupported
 from hloopt.codegen.index import Indices
 from hloopt.codegen.value import DOUBLE, Value
 from hloopt.codegen.writer import Variable
-from hloopt.ir import F32, F64, PRED, ElementType, Instruction, UnsupportedError
+from hloopt.ir import BF16, F32, F64, PRED, ElementType, Instruction, UnsupportedError
 
 Formula = Callable[..., Element]
 Formulas = dict[type[Instruction], Formula]
@@ -71,6 +72,7 @@ _FLOAT: Formulas = {
 }
 # Their result is one of their operands, give or take its sign.
 _UNROUNDED = ops.Abs, ops.Maximum, ops.Minimum
+_BASIC = ops.Add, ops.Subtract, ops.Multiply, ops.Divide, ops.Negate
 
 
 def _shift(opcode: str, x: Value, distance: Value) -> Value:
@@ -187,6 +189,8 @@ def _result(op: Instruction, element: Element) -> Element:
     is_uniform = all(each.shape.element_type is type for each in op.operands)
     if not type.is_float or (is_uniform and isinstance(op, (*_UNROUNDED, ops.Clamp))):
         return element
+    if type is BF16 and is_uniform and isinstance(op, _BASIC):
+        return floats.round_to(real(element), type, may_be_long_nan=False)
     return rounded(real(element), type)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hloopt import ops
 from hloopt.analysis import in_place_pairs
 from hloopt.codegen.elemental import Emitter, unsupported
-from hloopt.codegen.kernels import cumulative, decomposition, loop, matmul, sorting, update
+from hloopt.codegen.kernels import columns, cumulative, decomposition, loop, matmul, sorting, update
 from hloopt.codegen.kernels.context import Context, Phase
 from hloopt.codegen.memory import Buffer
 from hloopt.codegen.targets import Grid, Target
@@ -59,9 +59,8 @@ class Kernels:
 
     def phases(self, op: Instruction, root: Instruction, in_place: bool) -> Iterator[Phase]:
         """`root` is `op`, or what its fusion computes. A phase that recurs is written once."""
-        if isinstance(self.target, CpuTarget) and matmul.is_routine_dot(op):
-            assert isinstance(op, ops.Dot)
-            return iter([partial(matmul.write_matmul, op=op)])
+        if isinstance(self.target, CpuTarget) and (phase := _cpu_phase(op, root)):
+            return iter([phase])
         return _phases(root, in_place, isinstance(op, ops.Fusion) and op.kind == "kInput")
 
     def symbol_for(self, name: str) -> str:
@@ -158,6 +157,14 @@ def _width(shapes: set[Shape]) -> int:
     if any(type.is_integer and type.bits < 8 for type in types):
         return 0
     return max((max(type.byte_size, 4 * type.is_float) for type in types), default=1)
+
+
+def _cpu_phase(op: Instruction, root: Instruction) -> Phase | None:
+    if isinstance(op, ops.Dot) and matmul.is_routine_dot(op):
+        return partial(matmul.write_matmul, op=op)
+    if isinstance(root, ops.Reduce) and columns.reduces_many_rows(op, root):
+        return partial(columns.write_column_totals, op=root)
+    return None
 
 
 def _phases(root: Instruction, in_place: bool, by_rows: bool) -> Iterator[Phase]:

@@ -43,6 +43,8 @@ class Target(ABC):
     buffer_alignment: int
     stack_bytes: int
     """How much a kernel may keep on its stack for one row or tile."""
+    slow_float_extremes = False
+    """Whether a float's maximum, with its NaNs and signed zeros, takes several instructions."""
 
     @abstractmethod
     def index_type(self, largest: int) -> str:

@@ -74,6 +74,7 @@ class CpuTarget(Target):
         self.triple, self.cpu, self.features = triple, cpu, features
         flags = features.split(",")
         self.vector_bytes = 64 if "+avx512f" in flags else 32 if "+avx" in flags else 16
+        self.slow_float_extremes = not triple.startswith(_ARM)
 
     @staticmethod
     @cache

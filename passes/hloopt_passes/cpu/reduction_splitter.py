@@ -13,7 +13,8 @@ reduction_splitter = RuleSet(
 )
 
 _WIDE_ROW_BYTES = 512
-_ROWS_AT_ONCE = 8
+_FEWEST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE = 8, 256
+_BLOCKS_PER_CORE = 8
 _ELEMENTS_AT_ONCE = 1 << 13
 _ENOUGH_ROWS = 8
 
@@ -89,7 +90,7 @@ def _block(op: ops.Reduce) -> tuple[int, int] | None:
     else:
         row = math.prod(dims[max(op.dimensions, default=0) + 1 :])
         is_wide = row * op.shape.element_type.byte_size >= _WIDE_ROW_BYTES
-        wanted = _ROWS_AT_ONCE if is_wide else _ELEMENTS_AT_ONCE // row
+        wanted = _rows_at_once(op, row) if is_wide else _ELEMENTS_AT_ONCE // row
     if math.prod(dims[dim] for dim in op.dimensions) < 4 * wanted:
         return None
     for axis in sorted(op.dimensions, reverse=True) if wanted else ():
@@ -98,3 +99,13 @@ def _block(op: ops.Reduce) -> tuple[int, int] | None:
             return axis, min(sizes, key=lambda size: abs(size - wanted), default=wanted)
         wanted = max(wanted // dims[axis], 1)
     return None
+
+
+def _rows_at_once(op: ops.Reduce, row: int) -> int:
+    """For a kernel that combines one wide row after another, where the sum stays short enough to
+    round well. That kernel fuses with no user, so a reduce that has one takes a second step."""
+    rows = op.operands[0].shape.size // row
+    wanted = rows // (_BLOCKS_PER_CORE * current_cpu().cores)
+    if not (op.is_root or all(isinstance(user, ops.Reduce) for user in op.users)):
+        wanted = min(wanted, op.operands[0].shape.size // op.shape.size // 4)
+    return min(max(wanted, _FEWEST_ROWS_AT_ONCE), _MOST_ROWS_AT_ONCE)
