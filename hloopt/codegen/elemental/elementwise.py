@@ -255,6 +255,11 @@ def _weak_order_key(x: Value) -> Value:
     return x.is_nan().select((1 << x.bits - 1) - 1, x.eq(0.0).select(0, total_order_key(x)))
 
 
+def order_key(op: ops.Compare, x: Value) -> Value:
+    """The signed integer that stands for a float in a comparison which orders NaNs."""
+    return _weak_order_key(x) if op.order == "WEAK" else total_order_key(x)
+
+
 @emits(ops.Compare)
 def compare(e: Emitter, op: ops.Compare, index: Indices) -> Element:
     type, (x, y) = _operands(e, op, index)
@@ -267,7 +272,7 @@ def compare(e: Emitter, op: ops.Compare, index: Indices) -> Element:
         return x.re.eq(y.re).select(by_im, by_re)
     x, y = real(x), real(y)
     if type.is_float and op.orders_nans:
-        x, y = map(_weak_order_key if op.order == "WEAK" else total_order_key, (x, y))
+        x, y = order_key(op, x), order_key(op, y)
     if x.is_float:
         return x.compare("une" if relation == "ne" else f"o{relation}", y)
     sign = "" if relation in ("eq", "ne") else "s" if type.is_signed or type.is_float else "u"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hloopt import ops
 from hloopt.analysis import in_place_pairs
 from hloopt.codegen.elemental import Emitter, unsupported
-from hloopt.codegen.kernels import columns, cumulative, decomposition, loop, matmul, sorting, update
+from hloopt.codegen.kernels import columns, cumulative, decomposition, loop, matmul, radix_sort, sorting, update
 from hloopt.codegen.kernels.context import Context, Phase
 from hloopt.codegen.memory import Buffer
 from hloopt.codegen.targets import Grid, Target
@@ -164,6 +164,8 @@ def _cpu_phase(op: Instruction, root: Instruction) -> Phase | None:
         return partial(matmul.write_matmul, op=op)
     if isinstance(root, ops.Reduce) and columns.reduces_many_rows(op, root):
         return partial(columns.write_column_totals, op=root)
+    if isinstance(root, ops.Sort) and (operand := radix_sort.sorted_operand(root)) is not None:
+        return partial(radix_sort.write_radix_sort, op=root, operand=operand)
     return None
 
 
