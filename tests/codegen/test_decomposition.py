@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import hloopt
+from hloopt.codegen.kernels import decomposition
 from hloopt.ir import ElementType
 from tests.codegen.running import assert_agrees, entry
 
@@ -52,11 +53,15 @@ def test_cholesky_reads_one_triangle_and_fails_one_matrix(type, size, lower):
         ("f64", 1, 1, "kernel"),
         ("f64", 21, 13, "kernel"),
         ("c128", 10, 17, "kernel"),
-        ("f64", 300, 250, "elimination"),
-        ("c128", 250, 300, "elimination"),
+        ("f64", 90, 67, "kernel"),
+        ("c128", 66, 75, "kernel"),
+        ("f64", 30, 25, "elimination"),
+        ("c128", 25, 30, "elimination"),
     ],
 )
-def test_lu_with_a_singular_matrix(type, rows, columns, runs_as):
+def test_lu_with_a_singular_matrix(monkeypatch, type, rows, columns, runs_as):
+    if runs_as == "elimination":
+        monkeypatch.setattr(decomposition, "_MOST_LU_MULTIPLIES", 0)
     shape, target = f"{type}[2,{rows},{columns}]{{1,2,0}}", "dgetrf" if type == "f64" else "zgetrf"
     module = entry(
         f"""a = {shape} parameter(0)

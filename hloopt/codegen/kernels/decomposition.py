@@ -6,7 +6,7 @@ A library call takes longer than these, and would keep a loop around them from r
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -24,9 +24,11 @@ from hloopt.ir import C64, C128, F32, F64, S32, Instruction, Shape
 
 _LU_TARGETS = {F32: "sgetrf", F64: "dgetrf", C64: "cgetrf", C128: "zgetrf"}
 # Beyond these, blocked algorithms win. NumPy has Cholesky's as a single call.
-_MOST_MULTIPLIES = 1 << 24
+_MOST_MULTIPLIES = 1 << 26
+_MOST_LU_MULTIPLIES = 1 << 31
 _LARGEST_CHOLESKY = 32
 _LANES = 8
+_PANEL, _FEWEST_STEPS_IN_PANELS = 4, 64
 
 
 def is_lu(op: Instruction) -> bool:
@@ -49,7 +51,8 @@ def is_small_decomposition(op: Instruction) -> bool:
         return False
     if isinstance(op, ops.Cholesky):
         return a.dims[-1] <= _LARGEST_CHOLESKY
-    return min(a.dims[-2:]) * x.dims[-2] * x.dims[-1] <= _MOST_MULTIPLIES
+    multiplies = min(a.dims[-2:]) * x.dims[-2] * x.dims[-1]
+    return multiplies <= (_MOST_LU_MULTIPLIES if is_lu(op) else _MOST_MULTIPLIES)
 
 
 class _Span(NamedTuple):
@@ -106,9 +109,16 @@ class _Matrix:
             self[at] = compute(self.e, ops.Divide, type, self[at], divisor)
 
     def subtract_product(self, at: tuple[Index, Index], x: Element, y: Element) -> None:
-        type = self.buffer.shape.element_type
-        product = compute(self.e, ops.Multiply, type, x, y)
-        self[at] = compute(self.e, ops.Subtract, type, self[at], product)
+        self.subtract_products(at, [(x, y)])
+
+    def subtract_products(
+        self, at: tuple[Index, Index], factors: Iterable[tuple[Element, Element]]
+    ) -> None:
+        type, rest = self.buffer.shape.element_type, self[at]
+        for pair in factors:
+            product = compute(self.e, ops.Multiply, type, *pair)
+            rest = compute(self.e, ops.Subtract, type, rest, product)
+        self[at] = rest
 
 
 def _run(function: Function, span: _Span | None, size: int, lanes: int) -> Iterator[Index]:
@@ -178,16 +188,20 @@ def write_cholesky(context: Context, op: ops.Cholesky) -> None:
 
 
 def write_lu(context: Context, op: ops.CustomCall) -> None:
-    """As LAPACK: partial pivoting, rows counted from 1, and `info` for the first zero pivot."""
+    """As LAPACK: partial pivoting, rows counted from 1, and `info` for the first zero pivot.
+
+    A larger matrix is factored in panels of a few columns, so that the rest of it is read and
+    written only once for each panel.
+    """
     factors, pivots, info = context.outputs
     rows, columns = factors.shape.dims[-2:]
+    steps = min(rows, columns)
 
     def factor(e: Emitter, batch: Indices) -> None:
         a, first_zero = _Matrix.of(e, factors, batch), Variable(e.function.constant(I32, 0))
-        for i, j in a.block():
-            a[i, j] = e.read(op.operands[0], a.place(i, j))
-        with e.function.loop(0, min(rows, columns)) as step:
-            k, below = computed(step, min(rows, columns)), _Span(step + 1, rows)
+
+        def eliminate(step: Value, last_column: Operand) -> None:
+            k, below = computed(step, steps), _Span(step + 1, rows)
             row, magnitude = _largest_from(a, step, k)
             e.store(pivots, (*batch, k), (row + 1).resize(I32))
             for j in _run(e.function, None, columns, lanes=1):
@@ -197,11 +211,36 @@ def write_lu(context: Context, op: ops.CustomCall) -> None:
                 a.divide(below, _Span.only(step), a[k, k])
             with e.when(magnitude.eq(0.0) & first_zero.get().eq(0)):
                 first_zero.set((step + 1).resize(I32))
-            for i, j in a.block(below, _Span(step + 1, columns)):
+            for i, j in a.block(below, _Span(step + 1, last_column)):
                 a.subtract_product((i, j), a[i, k], a[k, j])
+
+        for i, j in a.block():
+            a[i, j] = e.read(op.operands[0], a.place(i, j))
+        if steps < _FEWEST_STEPS_IN_PANELS:
+            with e.function.loop(0, steps) as step:
+                eliminate(step, columns)
+        else:
+            with e.function.loop(0, steps, _PANEL) as start:
+                stop = (start + _PANEL).at_most(steps)
+                with e.function.loop(start, stop) as step:
+                    eliminate(step, stop)
+                _update_after_panel(a, start, stop)
         e.store(info, batch, first_zero.get())
 
     context.each_scalar(info.shape.dims, factor)
+
+
+def _update_after_panel(a: _Matrix, start: Value, stop: Value) -> None:
+    """The columns to its right. Only a whole panel has both those and rows below it."""
+    (rows, columns), function = a.dims, start.function
+    panel = [computed(start + n, min(rows, columns)) for n in range(_PANEL)]
+    for j in _run(function, _Span(stop, columns), columns, lanes=1):
+        with function.loop(start, stop) as step:
+            k = computed(step, min(rows, columns))
+            for i in _run(function, _Span(step + 1, stop), rows, lanes=1):
+                a.subtract_product((i, j), a[i, k], a[k, j])
+    for i, j in a.block(_Span(stop, rows), _Span(stop, columns)):
+        a.subtract_products((i, j), [(a[i, k], a[k, j]) for k in panel])
 
 
 def _largest_from(a: _Matrix, start: Value, column: Index) -> tuple[Value, Value]:

@@ -9,7 +9,16 @@ from typing import NamedTuple
 from hloopt import ops
 from hloopt.analysis import in_place_pairs
 from hloopt.codegen.elemental import Emitter, unsupported
-from hloopt.codegen.kernels import columns, cumulative, decomposition, loop, matmul, radix_sort, sorting, update
+from hloopt.codegen.kernels import (
+    columns,
+    cumulative,
+    decomposition,
+    loop,
+    matmul,
+    radix_sort,
+    sorting,
+    update,
+)
 from hloopt.codegen.kernels.context import Context, Phase
 from hloopt.codegen.memory import Buffer
 from hloopt.codegen.targets import Grid, Target
