@@ -218,7 +218,7 @@ def test_a_reshape_costs_no_division():
 def test_softmax_is_one_kernel_that_takes_each_exponential_once():
     module = entry(SOFTMAX.replace("ROW", "256"))
     ir = hloopt.emit(module, "cpu", "llvm-before-optimizations", target=AVX2)
-    assert ir.count("define ") == 1 and len(re.findall(r"fcmp olt .*0xC05A0", ir)) == 1
+    assert ir.count("define ") == 1 and len(re.findall(r"fcmp olt .*0xC066", ir)) == 1
 
 
 def test_identical_kernels_are_written_once():
