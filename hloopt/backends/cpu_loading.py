@@ -14,6 +14,9 @@ from hloopt.runtime import Executable, find_platform
 from hloopt.runtime.threads import SHARE_TASKS, thread_pool
 from hloopt.runtime.thunks import KernelThunk, Place, Thunk, WhileThunk, walk
 
+_ROUTINE_PREFIX = "hloopt_"
+_compiled_routines: set[str] = set()
+
 
 class _LoadingPlanner(Planner):
     """It hands each kernel to LLVM as soon as it is written, unless a loop may inline it."""
@@ -53,7 +56,13 @@ def load(lowered: Module, seed: int) -> Executable:
     program = planner.program()
     program.require_room(executor)
     planner.collectives.reducers.load()
-    routines = _routines(planner.kernels.unit.declarations)
+    called = {x for x in planner.kernels.unit.declarations if x.startswith(_ROUTINE_PREFIX)}
+    if program.shares_tasks:
+        called.add(SHARE_TASKS)
+    if not called <= _compiled_routines:
+        planner.loader.hand_over_all()
+        _compiled_routines.update(called)
+    routines = _routines(called)
     library = planner.loader.finish(dict.fromkeys(_launched(program.thunks)), routines)
     executable = _CpuExecutable(program, executor, library.addresses, library, seed)
     executable.unit = planner.kernels.unit

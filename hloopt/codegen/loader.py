@@ -43,6 +43,11 @@ class Loader:
         if len(self._threads) < self._other_cores or lines >= _LARGEST_BATCH:
             self._compile_aside(self._batch_of(list(self._waiting)))
 
+    def hand_over_all(self) -> None:
+        """Let another core take all that was added, since this one has other work."""
+        if self._waiting and self._other_cores:
+            self._compile_aside(self._batch_of(list(self._waiting)))
+
     def finish(self, symbols: Iterable[str], imports: Mapping[str, int] = {}) -> Library:
         """The library with these functions, whether they were added or not."""
         symbols = list(symbols)

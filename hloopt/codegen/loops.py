@@ -35,6 +35,8 @@ class Loop:
     lanes: int
     multiple: int
     tile: Tile | None = None
+    may_overlap = False
+    """Whether its last vector may go over elements that the one before has covered."""
 
     def __init__(self, axes: Sequence[Axis]) -> None:
         self.axes = tuple(axes)
@@ -98,13 +100,18 @@ class DryRun:
 
 @dataclass(frozen=True)
 class Nest:
-    """A loop nest, outermost first, that takes `index` through an array. With `may_repeat` an
-    iteration can run twice without harm."""
+    """A loop nest, outermost first, that takes `index` through an array."""
 
     index: Indices
     loops: list[Loop]
     dry_run: DryRun
-    may_repeat: bool = False
+
+    def allow_overlap(self) -> None:
+        """Say that an iteration can run twice without harm. That is of no use where an index has a
+        quotient, whose steps a vector that starts anywhere would straddle."""
+        indices = self.dry_run.offsets + self.dry_run.numbers
+        if self.loops and not any(index.quotients() for index in indices):
+            self.loops[-1].may_overlap = True
 
 
 def plan_nest(

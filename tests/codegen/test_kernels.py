@@ -225,3 +225,31 @@ def test_identical_kernels_are_written_once():
     module = entry("x = f32[9] parameter(0)  y = f32[9] tanh(x)  z = f32[9] tanh(y)", REDUCERS)
     assert hloopt.emit(module, "cpu", "thunks", passes="").count("kernel kernel_y") == 2
     assert hloopt.emit(module, "cpu", "llvm", passes="").count("define ") == 1
+
+
+@pytest.mark.parametrize(("width", "copies"), [(511, 1), (510, 2)], ids=["fresh", "in place"])
+def test_a_last_vector_overlaps_unless_the_result_may_overwrite_an_operand(width, copies):
+    cut = "slice(t), slice={[0:9], [1:511]}" if width == 511 else "negate(t)"
+    module = entry(f"""
+        x = f32[9,{width}] parameter(0)
+        bias = f32[510] parameter(1)
+        sorted = f32[9,{width}] sort(x), dimensions={{1}}, to_apply=ge
+        t = f32[9,{width}] opt-barrier(sorted)
+        part = f32[9,510] {cut}
+        biases = f32[9,510] broadcast(bias), dimensions={{1}}
+        y = f32[9,510] divide(part, biases)""")
+    assert hloopt.emit(module, "cpu", "llvm", target=AVX2).count(" fdiv ") == copies
+    assert_agrees(module)
+
+
+def test_the_branch_for_infinite_weights_is_short():
+    module = entry("""
+        x = f32[4,12,12,16] parameter(0)
+        w = f32[3,3,16,16] parameter(1)
+        y = convolution(x, w), window={size=3x3 pad=1_1x1_1}, dim_labels=b01f_01io->b01f""")
+    kernels = hloopt.emit(module, "cpu", "llvm", target=AVX2).split("define ")[1:]
+    *_, rare, usual = sorted(len(re.findall("call .*@llvm.fmuladd", each)) for each in kernels)
+    assert rare == 1 < usual
+    x, w = random_arguments(module)
+    w[0, 0, 0, 0] = np.inf
+    assert_agrees(module, arguments=[x, w])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from hloopt.codegen.element import Element, choose, join, number, real
@@ -272,8 +272,11 @@ class Emitter:
         return plan_nest(dims, range(len(dims)) if order is None else order, run_dry_at)
 
     def sweep(self, dims: Sequence[int], body: Body, *, may_repeat: bool = False) -> None:
-        """Run `body` for every index of `dims`, with the whole team if that is still free."""
-        nest = replace(self.plan(dims, body), may_repeat=may_repeat)
+        """Run `body` for every index of `dims`, with the whole team if that is still free.
+        With `may_repeat` it does no harm to run it twice for some."""
+        nest = self.plan(dims, body)
+        if may_repeat:
+            nest.allow_overlap()
         if not self.dry_run:
             is_free = not self.function.scope.divergent
             lanes = self.target.team_lanes(nest, self.width) if is_free else 1

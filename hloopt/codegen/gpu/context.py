@@ -47,7 +47,14 @@ class GpuContext(Context):
     def start_blocks(self, count: int) -> None:
         self.grid.size = max(self.grid.size, count * THREADS)
 
-    def each(self, dims: Sequence[int], body: Body, order: Iterable[int] | None = None) -> None:
+    def each(
+        self,
+        dims: Sequence[int],
+        body: Body,
+        order: Iterable[int] | None = None,
+        *,
+        may_repeat: bool = False,
+    ) -> None:
         if 0 in dims:
             return
         nest = self.e.plan(dims, body, order)

@@ -6,7 +6,6 @@ from functools import partial
 from hloopt import ops
 from hloopt.analysis.attention import attention_under
 from hloopt.analysis.dots import DotLike
-from hloopt.analysis.in_place import in_place_pairs, shareable_operands
 from hloopt.codegen.gpu import atomics, dot, top_k
 from hloopt.codegen.gpu.attention import write_attention
 from hloopt.codegen.gpu.context import GpuContext
@@ -31,16 +30,15 @@ class GpuKernels(Kernels):
         self.shared_bytes: dict[str, int] = {}
 
     def phases(self, op: Instruction, root: Instruction, in_place: bool) -> Iterator[Phase]:
-        is_unaliased = not (in_place_pairs(op) or shareable_operands(op))
         phases = _gpu_phases(self.target.gpu, op, root, list(super().phases(op, root, in_place)))
         # A phase that recurs must stay one object, to be written once.
-        wrapped = {phase: partial(self._run, phase, is_unaliased) for phase in phases}
+        wrapped = {phase: partial(self._run, phase) for phase in phases}
         return (wrapped[phase] for phase in phases)
 
-    def _run(self, phase: GpuPhase, is_unaliased: bool, context: Context) -> None:
+    def _run(self, phase: GpuPhase, context: Context) -> None:
         phase(own := GpuContext.of(context))
         context.scratch_bytes = own.scratch_bytes
-        own.thread.is_unaliased = is_unaliased
+        own.thread.is_unaliased = context.is_unaliased
         self.shared_bytes[own.thread.symbol] = own.thread.shared_bytes
 
 

@@ -24,13 +24,25 @@ class Context:
     grid: Grid
     scratch_pointer: Value
     scratch_bytes: int = 0
+    is_unaliased: bool = False
+    """Whether no output can have the buffer of an operand."""
 
-    def each(self, dims: Sequence[int], body: Body, order: Iterable[int] | None = None) -> None:
-        """Run `body` for every index of `dims`, in parallel and on vectors."""
+    def each(
+        self,
+        dims: Sequence[int],
+        body: Body,
+        order: Iterable[int] | None = None,
+        *,
+        may_repeat: bool = False,
+    ) -> None:
+        """Run `body` for every index of `dims`, in parallel and on vectors. With `may_repeat` it
+        does no harm to run it twice for some."""
         if 0 in dims:
             return
         e = self.e
         nest = e.plan(dims, body, order)
+        if may_repeat:
+            nest.allow_overlap()
         e.kept_rows = set(self._rows_worth_keeping(nest.dry_run)[:_MOST_KEPT_ROWS])
         e.recomputed = nest.dry_run.recomputed()
         for _ in e.target.spread(e.function, self.grid, nest, e.width):

@@ -42,7 +42,8 @@ def write_loops(context: Context, results: Sequence[Instruction], by_rows: bool 
             _write_pieces(context, hero.op, hero.buffer)
         else:
             order = hero.buffer.shape.layout.major_to_minor
-            context.each(hero.shape.dims, partial(_write_group, group), order)
+            body = partial(_write_group, group)
+            context.each(hero.shape.dims, body, order, may_repeat=context.is_unaliased)
 
 
 def _untupled(results: Sequence[Instruction]) -> list[Instruction]:
@@ -86,5 +87,6 @@ def _write_pieces(context: Context, op: ops.Concatenate, output: Buffer) -> None
     start = 0
     for piece in op.operands:
         order = output.shape.layout.major_to_minor
-        context.each(piece.shape.dims, partial(write, piece, start), order)
+        body = partial(write, piece, start)
+        context.each(piece.shape.dims, body, order, may_repeat=context.is_unaliased)
         start += piece.shape.dims[op.dimension]

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from hloopt import ops
-from hloopt.analysis import in_place_pairs
+from hloopt.analysis.in_place import in_place_pairs, shareable_operands
 from hloopt.codegen.elemental import Emitter, unsupported
 from hloopt.codegen.kernels import (
     columns,
@@ -27,6 +27,7 @@ from hloopt.codegen.writer import Function, IndexOverflow, Unit
 from hloopt.ir import PRED, Fingerprints, Instruction, Shape
 
 _ANY_SIZE = 2**63
+_RARELY_RUNS = "hloopt_rarely_runs"
 
 
 class Kernel(NamedTuple):
@@ -110,7 +111,9 @@ class Kernels:
         pairs = zip(pointers, [*(each.shape for each in op.operands), *results], strict=False)
         buffers = [Buffer(pointer, shape, alignment) for pointer, shape in pairs]
         emitter = Emitter(function, self.target, _inputs(op, buffers), width, function.top)
-        context = Context(emitter, buffers[len(op.operands) :], Grid(tasks), pointers[-1])
+        grid = Grid(tasks, rarely_runs=bool(op.annotations.frontend_attribute(_RARELY_RUNS)))
+        context = Context(emitter, buffers[len(op.operands) :], grid, pointers[-1])
+        context.is_unaliased = not (in_place_pairs(op) or shareable_operands(op))
         phase(context)
         function.finish(header)
         return Kernel(symbol, context.grid.size, context.scratch_bytes)

@@ -20,10 +20,12 @@ class Grid:
     """How many copies of a kernel run side by side: a CPU's tasks, or a GPU's threads.
 
     `allowed` is the most tasks worth starting on a CPU; `size` grows to what the kernel uses.
+    A kernel that `rarely_runs` should be short rather than fast.
     """
 
     allowed: int = 1
     size: int = 1
+    rarely_runs: bool = False
 
 
 class Target(ABC):

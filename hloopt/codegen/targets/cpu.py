@@ -121,6 +121,8 @@ class CpuTarget(Target):
             return
         if not width or nest.dry_run.reduces_along_memory(loops):
             yield from _nested(function, grid, loops, 1)
+        elif grid.rarely_runs:
+            yield from _nested(function, grid, loops, self._lanes(nest, width))
         elif crossing := tiling.crossing_loop(nest):
             side, block = _TILE_BYTES // max(width, 4), tiling.BLOCK
             rows, lanes = (min(side, x.size // block * block) for x in (crossing, loops[-1]))
@@ -143,12 +145,7 @@ class CpuTarget(Target):
 
     def sweep(self, function: Function, nest: Nest, lanes: int) -> Iterator[None]:
         with serially(function, nest.loops[:-1]):
-            if not nest.loops:
-                yield
-            elif _overlap_pays(nest, lanes):
-                yield from _overlapping(function, nest.loops[-1], lanes)
-            else:
-                yield from _vectorized(function, nest.loops[-1], lanes)
+            yield from _vectorized(function, nest.loops[-1], lanes) if nest.loops else (None,)
 
     def team_lanes(self, nest: Nest, width: int) -> int:
         if not (width and nest.loops):
@@ -249,21 +246,6 @@ def _goes_lane_by_lane(nest: Nest) -> bool:
     return False
 
 
-def _overlap_pays(nest: Nest, lanes: int) -> bool:
-    """Whether to repeat a few iterations rather than write the body again for the remainder.
-    A vector that starts anywhere would straddle the steps of a quotient."""
-    size, indices = nest.loops[-1].size, nest.dry_run.offsets + nest.dry_run.numbers
-    is_cheap = 0 < -size % lanes <= size * _MOST_REPEATED
-    return nest.may_repeat and is_cheap and not any(index.quotients() for index in indices)
-
-
-def _overlapping(function: Function, loop: Loop, lanes: int) -> Iterator[None]:
-    """Whole vectors, of which the last is moved back to end with the loop."""
-    with function.loop(0, loop.size, lanes, lanes) as counter:
-        loop.bind(counter.at_most(loop.size - lanes), lanes, math.gcd(lanes, loop.size))
-        yield
-
-
 def _has_short_rows(nest: Nest) -> bool:
     """Whether vectors should run across the rows, as for interleaved pairs or an RGB image.
 
@@ -305,6 +287,9 @@ def _vectorized(
 ) -> Iterator[None]:
     """Whole vectors, and then the remainder as one shorter vector. With `grid`, the tasks share
     the vectors, and the first takes the remainder."""
+    if loop.may_overlap and not grid and 0 < -loop.size % lanes <= loop.size * _MOST_REPEATED:
+        yield from _overlapping(function, loop, lanes)
+        return
     steps, remainder = divmod(loop.size, lanes)
     whole = function.loop(0, steps * lanes, lanes, lanes) if steps > 1 else function.once(0, lanes)
     is_first: AbstractContextManager[None] = nullcontext()
@@ -318,3 +303,11 @@ def _vectorized(
         with is_first, function.once(steps * lanes, remainder) as counter:
             loop.bind(counter, remainder)
             yield
+
+
+def _overlapping(function: Function, loop: Loop, lanes: int) -> Iterator[None]:
+    """Whole vectors, of which the last is moved back to end with the loop. That repeats a few
+    iterations, and saves writing the body again for the remainder."""
+    with function.loop(0, loop.size, lanes, lanes) as counter:
+        loop.bind(counter.at_most(loop.size - lanes), lanes, math.gcd(lanes, loop.size))
+        yield

@@ -22,7 +22,8 @@ convolution_to_dot = RuleSet(
 _FEWEST_MULTIPLIES = 1 << 14
 _FEWEST_FEATURES = 4
 _MAX_PATCH_BYTES = 1 << 31
-_KEEPS_GAPS = "hloopt_skips_padding"
+_RARELY_RUNS = "hloopt_rarely_runs"
+"""The back end writes short code rather than fast code for an op with this attribute."""
 
 
 @convolution_to_dot.rule(ops.Convolution)
@@ -34,7 +35,7 @@ def write_out_padding(
     Zeros that are written out get multiplied, which would make NaN of an infinite weight. So a
     conditional keeps the original for weights that turn out not to be finite.
     """
-    if not _has_gaps(op) or not _is_large(op) or op.annotations.frontend_attribute(_KEEPS_GAPS):
+    if not _has_gaps(op) or not _is_large(op) or op.annotations.frontend_attribute(_RARELY_RUNS):
         return None
     is_dilated = any(each.base_dilation > 1 for each in op.window)
     if not (is_dilated or _suits_sliding(op) or _suits_patches(op, max_patch_bytes)):
@@ -47,7 +48,7 @@ def write_out_padding(
     original = careful.finish(
         careful.clone(op, careful.unpack(careful.parameter(operands.shape)))
     ).root
-    set_frontend_attribute(original, _KEEPS_GAPS, "true")
+    set_frontend_attribute(original, _RARELY_RUNS, "true")
     branches = fast.computation, careful.computation
     return b.make(ops.Conditional, _all_finite(b, op.rhs), operands, operands, called=branches)
 
