@@ -112,4 +112,4 @@ def _short(signature: str | None) -> str:
 
 
 def _remark(row: ListedModule) -> str:
-    return f"[{', '.join(row.causes)}] compared with {row.previous}: {row.change}"
+    return f"[{', '.join(row.causes)}] Compared with module {row.previous}: {row.change}"

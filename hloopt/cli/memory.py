@@ -162,7 +162,7 @@ def _print_summary(report: MemoryReport) -> None:
     device, host = report.device, report.host
     origin = "XLA's live ranges" if report.is_xlas else "hloopt's analysis"
     where = " on the device" if host.peak_bytes else ""
-    position = f"position {device.peak_step:,} of {len(device.steps):,} in the schedule"
+    position = f"position {device.peak_step:,} of {len(device.steps):,}"
     print(f"{device.headline}{where}, {position} (from {origin})")
     _print_assignment(device)
     if host.peak_bytes:

@@ -27,6 +27,8 @@ PRINTS = {
     "README.md": ["matches the interpreter", ".visible .entry"],
     "tutorial.md": [" divide(", " logistic(", "Counter({'written_out': 1})\n"],
     "collectives.md": ["the sort needs all of dimension 1", "from the argument up"],
+    "recompiles.md": ["[shape] Compared with module 0: x: f32[32,64] -> f32[17,64]"],
+    "diff.md": ["B minus A, by line", "hidden (argument)"],
     "meshes.md": ["reduce-scatter", "matches the interpreter"],
     "testing-a-pass.md": ["wrote the CHECK lines of 1 case", "2 passed, 0 failed"],
     "example-passes.md": ["2 passed, 0 failed\n", "matches the interpreter"],

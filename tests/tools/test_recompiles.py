@@ -74,7 +74,7 @@ def test_an_earlier_module_with_the_same_arguments_gives_the_cause(listed):
         (1, ["nothing"]),
         (0, ["nothing"]),
     ]
-    assert rows[2].change.startswith("x: f32[5,4] -> f32[8,4]; compared with 0")
+    assert rows[2].change.startswith("x: f32[5,4] -> f32[8,4]. But module 0 had")
 
 
 def test_elided_constants_are_not_called_the_same(listed):
@@ -122,7 +122,7 @@ def test_the_headline_names_the_largest_function_before_single_ops(cli, write):
 def test_the_command(cli, listed):
     listed(module(), module(scale="3"))
     text = cli("ls", "dump").out
-    assert "[constant] compared with 0: constant 2 -> 3" in text
+    assert "[constant] Compared with module 0: constant 2 -> 3" in text
     assert "compiled more than once: jit_f (2 times)" in text and "static argument" in text
     rows = json.loads(cli("ls", "dump", "--json").out)["rows"]
     assert [(row["id"], row["name"], row["change"]) for row in rows] == [

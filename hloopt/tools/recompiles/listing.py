@@ -53,7 +53,9 @@ class ListedModule(NamedTuple):
         text = differences_text(self.differences)
         if self.twin is not None:
             twin = differences_text(self.twin_differences)
-            return f"{text}; compared with {self.twin}, which had the same arguments: {twin}"
+            return (
+                f"{text}. But module {self.twin} had the same arguments. Compared with that: {twin}"
+            )
         return text or None
 
     def as_json(self) -> dict[str, Any]:

@@ -64,7 +64,7 @@ class TopRow:
 
     @property
     def bound(self) -> str | None:
-        """What limits the kernels in which most of its estimated time is spent."""
+        """What limits the kernels in which most of its time is spent."""
         rows = self.costs.estimate.ops
         return self.mostly(lambda part: rows[part.op].bound if part.op in rows else None)
 
