@@ -117,8 +117,9 @@ def run_one(arguments: argparse.Namespace, source: str) -> int:
                 write_result(arguments.output, b"".join(results))
                 sys.stdout.flush()
     finally:
-        for report in reports:  # last, or the module would push the verdicts off the screen
-            print_check(report)
+        with suppress(BrokenPipeError):
+            for report in reports:  # last, or the module would push the verdicts off the screen
+                print_check(report)
     return int(not all(report.passed for report in reports))
 
 

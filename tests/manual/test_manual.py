@@ -33,7 +33,7 @@ PRINTS = {
     "testing-a-pass.md": ["wrote the CHECK lines of 1 case", "2 passed, 0 failed"],
     "example-passes.md": ["2 passed, 0 failed\n", "matches the interpreter"],
     "proving.md": ["proved bit-exact", "the result at ["],
-    "debugging.md": ["my-pass/drop_abs changes the result"],
+    "debugging.md": ["is NaN", "from an infinity that", "my-pass/drop_abs changes the result"],
 }
 
 

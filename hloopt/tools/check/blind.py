@@ -60,7 +60,8 @@ def not_finite(per_device: Sequence[Sequence[Array]]) -> Iterator[BlindSpot]:
             kind = "NaN" if nans == hidden else "NaN or infinite" if nans else "infinite"
             amount = "all" if hidden == size else f"{hidden:,} of {size:,}"
             against = "NaN against NaN" if nans else "infinity against infinity"
-            reason = f"{amount} elements are {kind}, and {against} shows nothing"
+            verb = "is" if hidden == 1 < size else "are"
+            reason = f"{amount} elements {verb} {kind}, and {against} shows nothing"
             yield BlindSpot(number, reason, hidden == size)
 
 
