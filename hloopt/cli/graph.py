@@ -24,11 +24,11 @@ from hloopt.trace.summary import GAP
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="FILE", help=SOURCE_HELP)
-    outputs = f"OUT.{{{','.join(FORMATS)}}}; default: DOT to standard output"
+    outputs = f"where to write: a .{', .'.join(FORMATS)} file; default: DOT on standard output"
     add_output_flag(parser, "OUT", outputs, "-")
     part = parser.add_mutually_exclusive_group().add_argument
     part("--around", metavar="NAME", help="only this instruction's neighbourhood")
-    part("--between", nargs=2, metavar=("A", "B"), help="only the paths from one to the other")
+    part("--between", nargs=2, metavar=("A", "B"), help="only the paths between two instructions")
     part("--computation", metavar="NAME", help="this computation instead of the entry")
     add(
         "--depth",

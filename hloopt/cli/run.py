@@ -1,6 +1,6 @@
 """Compile and run a module, and compare its results with the interpreter's.
 
-It also tells where a NaN starts. Of a dump, the input is compiled anew, by hloopt.
+It also tells where a NaN starts. The code is hloopt's own, even for one of XLA's dumps.
 The exit status is 1 when the results differ by more than rounding explains.
 
 examples:
