@@ -1,5 +1,6 @@
-"""Shrink a module for as long as a wrong result, a crash or your own test still holds.
+"""Shrink a module for as long as it keeps failing in the same way.
 
+A failure is a pass or back end that crashes or changes the result, or what --test looks for.
 The module stays valid throughout. Ctrl-C keeps the smallest one so far.
 
 examples:
