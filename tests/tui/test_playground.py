@@ -150,6 +150,18 @@ async def test_a_check_goes_to_the_first_wrong_stage(start):
         assert re.search(r"signs +✓.*\n.*sums +wrong", user.screen)
 
 
+async def test_a_check_among_firings_names_the_rule_and_how_far_it_looked(start, monkeypatch):
+    monkeypatch.setattr(firings, "WINDOW", 1)
+    Path("plugin.py").write_text(samples.PLUGIN.replace("b.negate(op.rhs)", "op.rhs"))
+    load_plugin("plugin.py")
+    async with start() as user:
+        await user.press("v", "escape", "f", "v")
+        assert "first wrong at firings 1-1" in user.screen
+        assert "firings 2-2 of 2 were checked singly" in user.screen
+        await user.press("escape", "escape", "f", "[", "v")
+        assert re.search(r"first wrong at firing 1, \w+ %", user.screen)
+
+
 async def test_proving_a_stage_and_one_of_its_firings(start):
     Path("plugin.py").write_text(samples.PLUGIN)
     load_plugin("plugin.py")
