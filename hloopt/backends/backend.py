@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 from hloopt.evaluate.constants import require_constants
 from hloopt.evaluate.values import Value
@@ -13,6 +16,7 @@ from hloopt.ir.garbage import collection_paused
 from hloopt.machine import Machine
 from hloopt.ops import verify
 from hloopt.rewrite import Pipeline, parse_pipeline, run_passes
+from hloopt.rewrite.blame import BUILT_IN, packages_with_passes
 from hloopt.trace import Output
 
 if TYPE_CHECKING:
@@ -22,6 +26,15 @@ if TYPE_CHECKING:
 Runner = Callable[..., Value]
 
 _ALIASES = {"llvm-after-optimizations": "llvm", "hlo-backend": "hlo"}
+_runnable: WeakSet[Module] = WeakSet()
+
+
+def _require_runnable(module: Module) -> None:
+    """Verify it strictly, unless it is read-only and has passed before."""
+    if module not in _runnable:
+        verify(module, strict=True)
+        if module.is_frozen:
+            _runnable.add(module)
 
 
 class Backend(ABC):
@@ -59,10 +72,13 @@ class Backend(ABC):
         verify(module, strict=True)
         if not (pipeline := self.pipeline(passes)).steps:
             return module
-        trace = run_passes(
-            module.copy(), pipeline, machine=self.machine, exact=exact, in_place=True
-        )
-        return trace[-1].module
+        run = partial(run_passes, passes=pipeline, machine=self.machine, exact=exact, in_place=True)
+        if passes is None and packages_with_passes == {BUILT_IN}:
+            # Checking after each of hloopt's own passes only tells which of them is at fault.
+            with suppress(HloError):
+                _require_runnable(lowered := run(module.copy(), verifies=False)[-1].module)
+                return lowered
+        return run(module.copy())[-1].module
 
     def outputs(self, lowered: Module) -> Iterator[Output]:
         """The stages that follow the last HLO. Each text is made when it is first read."""
@@ -90,7 +106,7 @@ class Backend(ABC):
 
     def load(self, lowered: Module, seed: int = 0) -> LoadedModule:
         """A function from the module's arguments to its result. `seed` feeds `rng`."""
-        verify(lowered, strict=True)
+        _require_runnable(lowered)
         require_constants(lowered)
         with collection_paused():
             return self._load(lowered, seed)

@@ -89,13 +89,14 @@ class Index:
             low += factor * (atom.low if factor > 0 else atom.high)
             high += factor * (atom.high if factor > 0 else atom.low)
         self.low, self.high = (max(low, bounds[0]), min(high, bounds[1])) if bounds else (low, high)
-        self._hash = hash((frozenset(terms.items()), constant))
+        self._hash = 0
 
     @staticmethod
     def of(atom: Atom) -> Index:
         return Index({}, atom.low) if atom.low == atom.high else Index({atom: 1})
 
     def __hash__(self) -> int:
+        self._hash = self._hash or hash((frozenset(self.terms.items()), self.constant))
         return self._hash
 
     def __eq__(self, other: object) -> bool:
@@ -224,6 +225,9 @@ def unflatten(flat: Index, dims: Sequence[int]) -> Indices:
 def reshape(index: Sequence[Index], dims: Sequence[int], new_dims: Sequence[int]) -> Indices:
     """The same element under `new_dims`. Runs of dimensions that map onto each other are taken
     one at a time, which keeps the others simple."""
+    if [size for size in dims if size != 1] == [size for size in new_dims if size != 1]:
+        moved = (at for at, size in zip(index, dims, strict=True) if size != 1)
+        return tuple(ZERO if size == 1 else next(moved) for size in new_dims)
     result: list[Index] = []
     start = 0
     for stop in range(1, len(dims) + 1):
@@ -243,7 +247,10 @@ def confined(index: Indices, dims: Sequence[int]) -> Indices:
     outside those lie.
     """
     pairs = list(zip(index[::-1], dims[::-1], strict=False))
-    if all(at.low >= 0 and at.high < size for at, size in pairs):
+    for at, size in pairs:
+        if at.low < 0 or at.high >= size:
+            break
+    else:
         return index
     spanned = math.prod(max(at.high + 1, size) - min(at.low, 0) for at, size in pairs)
     if spanned <= max(_MOST_STRAYING * math.prod(dims), _HARMLESS_RANGE):

@@ -25,6 +25,11 @@ class PassContext:
     shortcuts: bool = True
     notes: dict[Note, None] = field(default_factory=dict)
 
+    def for_a_pass(self, shortcuts: bool) -> PassContext:
+        """The same settings, without notes."""
+        own = self.exact, self.disabled_rules, self.into_fusions, self.machine
+        return PassContext(*own, shortcuts)
+
     @contextmanager
     def active(self) -> Iterator[None]:
         token = _current.set(self)

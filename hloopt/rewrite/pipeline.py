@@ -69,7 +69,7 @@ class PassCall:
     @property
     def takes_shortcuts(self) -> bool:
         """Whether it may change a value by more than rounding."""
-        return self.definition.has_shortcuts and self.options.get(SHORTCUTS.name, True)
+        return self.options.get(SHORTCUTS.name, True) and self.definition.has_shortcuts
 
     def without_shortcuts(self) -> PassCall:
         """The same call, held to changing how results are rounded and nothing else."""

@@ -6,7 +6,6 @@ import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from hloopt.ir import HloError, Module
@@ -162,7 +161,7 @@ class _Run:
 
     def call(self, call: PassCall, path: tuple[Scope, ...]) -> Stage:
         definition = call.definition
-        context = replace(self._settings, shortcuts=call.takes_shortcuts, notes={})
+        context = self._settings.for_a_pass(call.takes_shortcuts)
         error, authors = None, Authors()
         watch = authors.watching(self.module) if definition.runs_user_code else nullcontext()
         started = time.perf_counter()

@@ -8,7 +8,8 @@ import pytest
 import hloopt
 from hloopt.backends import backend_for
 from hloopt.codegen.llvm import load_for_host
-from hloopt.ir import HloError, UnsupportedError
+from hloopt.ir import F32, HloError, Shape, UnsupportedError
+from hloopt.rewrite import find_pass
 from tests.codegen.running import THREADS, assert_agrees, entry
 
 DOUBLE = "x = f32[2,3] parameter(0)  ROOT y = f32[2,3] add(x, x)"
@@ -211,3 +212,15 @@ def test_random_numbers_stay_in_their_range():
     y = bf16[5000] rng(a, b), distribution=rng_uniform"""
     numbers = hloopt.compile(entry(body))().astype(np.float32)
     assert numbers.min() == 1 and 1.9 < numbers.max() < 2
+
+
+def test_an_own_pass_that_leaves_an_invalid_module_is_named(monkeypatch):
+    def spoil(module, options):
+        module.entry.update(module.entry.root, shape=Shape(F32, [5]))
+
+    module = entry("x = f32[4] parameter(0)  y = f32[4] negate(x)")
+    monkeypatch.setattr("hloopt.backends.backend.packages_with_passes", {"hloopt_passes"})
+    monkeypatch.setattr(find_pass("rematerialization"), "run", spoil)
+    with pytest.raises(HloError, match="rematerialization left an invalid module"):
+        hloopt.compile(module)
+    assert module.entry.root.shape.dims == (4,)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from hloopt import ops
 from hloopt.analysis import dot_sizes
@@ -43,6 +44,7 @@ def _sides(op: ops.Dot) -> Iterator[_Side]:
     yield op.shape, dims[:batch], dims[batch:split], dims[split:]
 
 
+@lru_cache(maxsize=256)
 def _steps(side: _Side) -> list[int] | None:
     """From one row to the next, and from one column to the next, if neither varies."""
     shape, _, *groups = side
