@@ -34,7 +34,7 @@ from hloopt.tools.why_line import LineStory, line_table, names_a_line, why_line
 from hloopt.trace import Trace
 from hloopt.trace.lineage import Lineage, Step
 from hloopt.trace.link import Event
-from hloopt.trace.summary import CAVEAT, GAP
+from hloopt.trace.summary import CAVEAT, blame, is_undumped
 
 _SHOWN_CHARACTERS = 200
 _SHOWN_LINES = 12
@@ -87,6 +87,8 @@ def run(arguments: argparse.Namespace) -> int:
             print_notes(table.notes)
     for line in _tell_missed_fusions([each for each in answers if isinstance(each, Story)]):
         print(line)
+    if any(stage.follows_gap and stage.changed for stage in stages):
+        print_notes(["this dump lacks some passes; --xla_dump_hlo_pass_re=.* dumps them all"])
     return 0
 
 
@@ -130,7 +132,8 @@ def _tell(story: Story, whole_stack: bool) -> Iterator[str]:
         told = " | ".join(_tell_event(step.event) for step in steps)
         yield f"  stage {position:<5} {author}: {told}"
     yield from (f"  left alone by {r.author}: {r.text}" for r in story.reasons if not r.is_cause)
-    if unexplained := dict.fromkeys(trace[position].name for position in story.unexplained):
+    dumped = (trace[at] for at in story.unexplained if not is_undumped(trace[at]))
+    if unexplained := dict.fromkeys(stage.name for stage in dumped):
         yield f"  only the diff is known of {', '.join(unexplained)}: no replay gives XLA's graph"
 
 
@@ -188,7 +191,7 @@ def _tell_list(label: str, lines: list[str]) -> Iterator[str]:
 
 
 def _tell_origin(origin: Origin, trace: Trace) -> str:
-    maker = f"made by {origin.created_by}{GAP * trace[origin.position].follows_gap}"
+    maker = f"made by {blame(trace[origin.position])}"
     words = [f"%{origin.name},", maker if origin.position else "part of the input"]
     if names := [f"%{name}" for name in origin.made_for]:
         names[_SHOWN_NAMES:] = ["another"] * (len(names) > _SHOWN_NAMES)
@@ -200,7 +203,7 @@ def _tell_origin(origin: Origin, trace: Trace) -> str:
 
 def _author(step: Step, trace: Trace) -> str:
     stage = trace[step.position]
-    who = "/".join(filter(None, (stage.name, step.event.rule)))
+    rule = f"/{step.event.rule}" if step.event.rule else ""
     part = f" ({stage.part})" if stage.part else ""
     replayed = " (replayed)" if step.event.rule and stage.replayer else ""
-    return who + replayed + part + GAP * stage.follows_gap
+    return blame(stage, rule + replayed + part)

@@ -21,6 +21,7 @@ from hloopt.dumping.untouched import FileIds, Untouched
 from hloopt.dumping.whole import WholeInterface
 from hloopt.ir import HloError, HloWarning
 from hloopt.trace import INPUT, Contents, Scope, Stage, Trace
+from hloopt.trace.summary import RESULT
 
 
 def open_dump(folder: str | Path, module: str | int | None = None) -> Trace:
@@ -98,8 +99,8 @@ def _files(
         file = dumped.stages[name]
         yield Stage(label, read(file), path, call=call, follows_gap=gap), file, is_marker
     if dumped.after:
-        label = "after optimizations"
-        yield Stage(label, read(dumped.after), call=label, follows_gap=gaps[-1]), dumped.after, True
+        last = Stage(RESULT, read(dumped.after), call=RESULT, follows_gap=gaps[-1])
+        yield last, dumped.after, True
 
 
 def _pass_around(

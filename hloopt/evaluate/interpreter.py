@@ -88,7 +88,7 @@ def evaluate_op(
 def constant_value(op: Instruction, given: Mapping[Instruction, Value] | None = None) -> Value:
     """What `op` computes from constants, and from the `given` values of other instructions.
 
-    Raises as `evaluate_op` does, and so if it needs a parameter that is not given.
+    Raises `UnsupportedError` if it cannot run an op, or needs a parameter that is not given.
     """
     values = dict(given or {})
     for each in depth_first([op], lambda x: () if x in values else x.operands):

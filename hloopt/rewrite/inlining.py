@@ -61,9 +61,10 @@ def _trace_origin_through(site: Instruction, clone: Instruction) -> None:
 
 @contextmanager
 def keeping_schedule(module: Module, computation: Computation) -> Iterator[StandIns]:
-    """A block in which new ops take over places in the schedule.
+    """A context manager for replacing ops in a scheduled computation.
 
-    It gives a dict, in which to note what stands in for each old op.
+    Fill the dict that it yields with each old op's replacements, which then take its place in the
+    schedule.
     """
     stand_ins: StandIns = {}
     schedule = computation.sequence() if module.config.is_scheduled else []

@@ -10,7 +10,7 @@ _ASSOCIATIVE = (Add, Multiply, Xor, Maximum, Minimum, And, Or)
 
 
 def is_static(op: Instruction) -> bool:
-    """Whether no size of `op` or of its operands is dynamic; declines it otherwise."""
+    """Whether all sizes of `op` and of its operands are static. If not, it calls `decline`."""
     if any(each.shape.is_dynamic for each in (op, *op.operands)):
         decline(op, "its size is dynamic")
         return False

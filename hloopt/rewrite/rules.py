@@ -123,10 +123,12 @@ class RuleSet(Pass):
     def ahead(
         self, root: type[Instruction], *rules: str, only: bool = False
     ) -> Callable[[Users], Users]:
-        """Add a function that picks users of an op, on which a sweep tries `rules` ahead of time.
+        """Imitate an XLA pass that rewrites an op's users while it visits the op.
 
-        That happens on the visit to the op, after the rules defined so far; with `only`, it happens
-        at no other time. The set gets the option `sweeps`, without which this has no effect.
+        The decorated function gets an op of the class `root`, and returns some of its users. The
+        named `rules` are tried on those, after the rules defined so far were tried on the op. With
+        `only`, they are tried at no other time. This adds the option `sweeps=N`, which makes N
+        walks in XLA's order, and it has no effect without that option.
         """
 
         def add(users: Users) -> Users:
@@ -137,7 +139,10 @@ class RuleSet(Pass):
         return add
 
     def guard(self, function: Guard) -> Guard:
-        """Add a check of (op, replacement) that every firing must pass. It may have options."""
+        """Add a function of (op, replacement) that vetoes a firing by returning false.
+
+        It may have options.
+        """
         self._guards.append(function)
         return function
 

@@ -11,6 +11,7 @@ from hloopt.tools.top import Costs, TopRow, instruction_table, row_summary
 from hloopt.tools.why import Story, story_of
 from hloopt.trace import INPUT
 from hloopt.trace.lineage import Lineage
+from hloopt.trace.summary import blame
 
 _LINE = re.compile(r"(.+):(\d{1,9})")
 
@@ -118,12 +119,16 @@ def line_table(story: LineStory) -> Table:
 
 def maker_text(story: Story) -> str:
     """A collective's maker is that of the first ones that it takes the place of."""
-    first = [*dict.fromkeys(each.created_by for each in story.origins)]
-    if first and first != [story.created_by]:
-        return f"{', '.join(first)}, then {story.created_by}"
-    return "(part of the input)" if story.created_by == INPUT else story.created_by
+    trace = story.lineage.trace
+    own = blame(trace[story.creation.position]) if story.creation else INPUT
+    first = [
+        *dict.fromkeys(blame(trace[x.position]) if x.position else INPUT for x in story.origins)
+    ]
+    if first and first != [own]:
+        return f"{', '.join(first)}, then {own}"
+    return own if story.creation else "(part of the input)"
 
 
 def _remover(story: Story) -> str:
     steps = (step for step in story.steps if step.event.kind == "removed")
-    return next((story.lineage.trace[step.position].name for step in steps), "(lost its line)")
+    return next((blame(story.lineage.trace[step.position]) for step in steps), "(lost its line)")

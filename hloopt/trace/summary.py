@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hloopt.trace.stage import Trace
+    from hloopt.trace.stage import Stage, Trace
 
 Passes = list[dict[str, Any]]
 
@@ -15,9 +15,23 @@ HEADINGS = ["stage", "pass", "ops before", "ops after", "time", "rules fired"]
 ALIGNMENT = "><>>><"
 GAP = " (or an earlier pass that was not dumped)"
 """What follows the name of a pass that gets the blame for a stage after a gap."""
+RESULT = "after optimizations"
+"""The name of a dump's last stage, which is no pass."""
 CAVEAT = "can change a value"
 _SHOWN_RULES = 3
 _WITHOUT_RULES = {"differs": ["(the replay differs)"], "unavailable": ["(no replay)"]}
+
+
+def is_undumped(stage: Stage) -> bool:
+    """Whether it is only a dump's result, and stands for passes that the dump lacks."""
+    return stage.name == RESULT and stage.follows_gap
+
+
+def blame(stage: Stage, detail: str = "") -> str:
+    """What made a stage's changes. `detail` follows the name of a known pass."""
+    if is_undumped(stage):
+        return "a pass that was not dumped"
+    return stage.name + detail + GAP * stage.follows_gap
 
 
 def changing_passes(

@@ -129,6 +129,13 @@ def test_every_command_that_blames_a_pass_marks_the_gap(cli, dump):
     assert "not dumped" not in cli("diff", "d@2").out
 
 
+def test_why_says_how_to_dump_the_passes_that_are_missing(cli, dump):
+    dump({"before_optimizations.txt": chain(1), "cpu_after_optimizations.txt": chain(2)})
+    told = cli("why", "d", "v2").out
+    assert "created by  a pass that was not dumped" in told and "--xla_dump_hlo_pass_re=.*" in told
+    assert "after optimizations" not in told
+
+
 def test_a_page_never_replaces_an_earlier_one(cli, dump, tmp_path):
     dump(RUN)
     cli("dump", "d", "-o", "pages", "--html")

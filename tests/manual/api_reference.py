@@ -126,7 +126,9 @@ def class_section(kind):
         declared, makers = [each for each in declared if each[0] not in kind.__members__], []
     if bare := [f"`{written}`" for _, written, text in declared if not text]:
         lines += [f"Fields: {', '.join(bare)}.", ""]
-    rows = [(signature(each, kind.__name__), text_of(each) or "Makes one.") for each in makers]
+    rows = [
+        (signature(each, kind.__name__), text_of(each) or "The constructor.") for each in makers
+    ]
     rows += [(written, text) for _, written, text in declared if text]
     for each in new_methods(kind):
         is_static = decorators(each) & {"staticmethod", "classmethod"}

@@ -18,6 +18,7 @@ _INSTRUCTION = r"[a-z]\d+\S*\[[\d,]*\]"
 class Shell:
     folder: Path
     path: str
+    transcript: str = ""
 
     @property
     def environment(self):
@@ -33,6 +34,7 @@ class Shell:
         if "hloopt tui" in line and "--help" not in line:
             return self._open_and_quit(line)
         done = self.run(line)
+        self.transcript += done.stdout + done.stderr
         found_fault = done.returncode == 1 and done.stdout and _FINDS_FAULTS.search(line)
         assert done.returncode == 0 or found_fault, f"{line}\n{done.stdout}{done.stderr}"
         assert not re.search("error:|Traceback", done.stderr), f"{line}\n{done.stderr}"

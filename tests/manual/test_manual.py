@@ -17,6 +17,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SAVED_HLO = re.compile(r"as `(\S+\.hlo)`.*\n\n```hlo\n((?s:.*?))^```", re.M)
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.M | re.S)
 FILE_NAME = re.compile(r"# (\S+\.py)\n")
+# On these pages, each block of text is output, in which `...` stands for what is left out.
+SHOWS_OUTPUT = {
+    *("commands", "dumps", "example-passes", "hlo-opt", "input", "pipelines", "proving"),
+    *("testing-a-pass", "tutorial", "verifier", "why", "writing-a-pass", "xla-cpu", "xla-gpu"),
+}
 PRINTS = {
     "slow-step.md": [
         "step.py:7   distances = ",
@@ -25,14 +30,12 @@ PRINTS = {
         "dot_general contracts a sharded dimension",
     ],
     "README.md": ["matches the interpreter", ".visible .entry"],
-    "tutorial.md": [" divide(", " logistic(", "Counter({'written_out': 1})\n"],
+    "tutorial.md": ["Counter({'written_out': 1})\n"],
     "collectives.md": ["the sort needs all of dimension 1", "from the argument up"],
     "recompiles.md": ["[shape] Compared with module 0: x: f32[32,64] -> f32[17,64]"],
     "diff.md": ["B minus A, by line", "hidden (argument)"],
     "meshes.md": ["reduce-scatter", "matches the interpreter"],
-    "testing-a-pass.md": ["wrote the CHECK lines of 1 case", "2 passed, 0 failed"],
-    "example-passes.md": ["2 passed, 0 failed\n", "matches the interpreter"],
-    "proving.md": ["proved bit-exact", "the result at ["],
+    "proving.md": ["the result was "],
     "debugging.md": ["is NaN", "from an infinity that", "my-pass/drop_abs changes the result"],
 }
 
@@ -73,6 +76,15 @@ def test_page(shell, page):
         (shell.folder / "page.py").write_text(program, encoding="utf-8")
         printed.append(shell.succeed("python page.py"))
     assert [text for text in PRINTS.get(page.name, []) if text not in "".join(printed)] == []
+    if page.stem in SHOWS_OUTPUT:
+        shown = "".join(re.findall(r"(?ms)^```text\n(.*?)^```", page.read_text(encoding="utf-8")))
+        seen, pieces = without_figures(shell.transcript), re.split(r"\.\.\.|\n", shown)
+        assert shown and [each for each in pieces if without_figures(each) not in seen] == []
+
+
+def without_figures(text):
+    """Times, sizes and the widths of columns vary."""
+    return re.sub(r"-?\d[\d.]*(e-?\d+)?", "0", " ".join(text.split()))
 
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])

@@ -18,6 +18,10 @@ REFERENCE = ROOT / "docs" / "passes.md"
 MADE_BY = "Made by `python -m tests.passes.reference`."
 
 
+def _title(theme):
+    return theme.replace("_", " ").capitalize().replace("Cpu", "CPU").replace("Gpu", "GPU")
+
+
 def built_in_passes():
     return [each for each in all_passes().values() if each.is_built_in]
 
@@ -89,21 +93,23 @@ def reference_text():
         f"<!-- {MADE_BY} -->",
         "",
         "`hloopt --explain PASS` and `--explain PASS/RULE` print these entries with an example.",
-        "Options are set as in `--passes='while_loop_unroller{factor=4}'`. A rule marked † can",
-        "change a floating-point result, and `--exact` turns it off where it could. One marked ‡",
-        "is also a [shortcut](rounding.md): it can change a value by more than rounding, so",
-        "`shortcuts=false` and hloopt's own pipelines turn it off there too. One marked ✓",
-        "is [proved](proving.md#the-built-in-rules) wherever it claims to be exact on its tests.",
+        "Options are set as in `--passes='while_loop_unroller{factor=4}'`. The marks on rules:",
+        "",
+        "- † can change a floating-point result. `--exact` turns it off where it could.",
+        "- ‡ is a [shortcut](rounding.md), which can change a value by more than rounding.",
+        "  `--exact`, `shortcuts=false` and hloopt's own pipelines turn it off where it could.",
+        "- ✓ is [proved right](proving.md#the-built-in-rules) on the modules of its tests,",
+        "  wherever it claims to be exact.",
         "",
         "| Theme | Passes |",
         "|---|---|",
     ]
     for theme, members in sorted(themes.items()):
         links = ", ".join(f"[{each.name}](#{each.name.lower()})" for each in members)
-        lines.append(f"| {theme.replace('_', ' ')} | {links} |")
+        lines.append(f"| {_title(theme)} | {links} |")
     lines.append("")
     for theme, members in sorted(themes.items()):
-        lines += [f"## {theme.replace('_', ' ').capitalize()}", ""]
+        lines += [f"## {_title(theme)}", ""]
         lines += [line for each in members for line in section(each)]
     return "\n".join(lines)
 

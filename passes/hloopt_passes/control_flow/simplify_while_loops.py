@@ -32,8 +32,8 @@ def simplify_while_loops(module: Module) -> None:
 
     A loop gets the first of these that applies, so the pass belongs in a `fix(...)`:
     drop repeated elements; flatten nested tuples; drop dead elements; drop constant elements;
-    move unchanging scalar constants inside, then inline a loop of no or one trip, or else derive
-    all its integer counters from one. Dead code goes afterwards.
+    move unchanging scalar constants inside, then inline a loop of at most one iteration, or else
+    derive all its integer counters from one. Dead code goes afterwards.
 
     A loop stays as it is if it shares its body or condition (see flatten-call-graph) or is marked
     xla_disable_while_loop_dce="true".

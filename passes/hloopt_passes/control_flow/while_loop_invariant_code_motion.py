@@ -27,7 +27,7 @@ _PLACEMENT_MARKERS = ("MoveToDevice", "MoveToHost", "SPMDFullToShardShape", "SPM
 def while_loop_invariant_code_motion(
     module: Module, *, hoist_constants: bool = False, only_resharding: bool = False
 ) -> None:
-    """Compute once, before a loop, what its body would compute the same on every trip.
+    """Compute once, before a loop, what its body would compute the same in every iteration.
 
     The values join the loop's state; tuple-simplifier and dce then tidy the module. Ops that fuse
     for free, such as broadcasts and slices, move only along with a user, and so do constants unless

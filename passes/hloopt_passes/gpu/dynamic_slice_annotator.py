@@ -16,11 +16,11 @@ _MOST_EVALUATED_TRIPS = 4096
 
 @module_pass("dynamic-slice-annotator")
 def dynamic_slice_annotator(module: Module) -> None:
-    """Note where in memory a dynamic slice or update lies, as an offset and a stride for each trip.
+    """Note where in memory a dynamic slice or update lies, as an offset and a stride per iteration.
 
     The slice must be one run of bytes, whose start follows from the counter of the loop around it
     and moves in equal steps. Run while-loop-trip-count-annotator first. A start that has to be
-    computed is followed for up to 4,096 trips.
+    computed is followed for up to 4,096 iterations.
     """
     for computation in list(sequential_computations(module)):
         starts = _Starts(computation)

@@ -31,10 +31,11 @@ algsimp = RuleSet(
     - `reduce_first` moves a reduce above a reshape or transpose that others use too.
       `unequal_parts=false` splits the reduce of a concatenate only into parts of one shape.
     - `keep_transposes` merges reshapes around a transpose, where the default makes slices.
-    - `prefixes` moves above a reshape the slices that JAX 0.10.2 moves.
+    - `prefixes` moves a slice above a reshape only if it takes the first elements,
+      as in JAX 0.10.2.
     - `swap_convolutions=false` never swaps an input and a kernel; `cudnn` does so only if cuDNN
       can run the result.
-    - `simplify_conditionals` and `transpose_scatters` each add one rule.
+    - `simplify_conditionals`, `transpose_scatters` and `retyping_bitcasts` each add one rule.
 
     Fused and asynchronous computations are left alone. Instructions with dynamic shapes are
     removed where they do nothing, and are never rebuilt.
