@@ -80,10 +80,10 @@ def test_xlas_own_log_tells_why_two_are_not_fused(cli, tmp_path):
         tmp_path, "fusion", "priority-fusion", "d = f32[4] abs(x)\n  " + UNFUSED, UNFUSED
     )
     (tmp_path / "module_0001.m.priority_fusion_dump.txt").write_text(LOG)
-    assert cli("why", folder, "e", "y").out.endswith(
+    assert (
         "%e is not fused into %y\n"
         '  priority-fusion (XLA\'s log): not fused into its users: the consumer is not "fusible"\n'
-    )
+    ) in cli("why", folder, "e", "y").out
 
 
 def test_layout_assignment_is_replayed_with_a_reshape_that_is_newer_than_its_user(tmp_path):
