@@ -67,7 +67,11 @@ class Binder:
             for each in allocations
             if isinstance(each.op, ops.Parameter) and each.kind == "parameter"
         ]
-        self._outputs = [each for each in allocations if each.kind == "output"]
+        self._results_memory = [
+            (each.index, executor.result_allocator(each.size))
+            for each in allocations
+            if each.kind == "output" or (each.kind == "parameter" and each.is_written)
+        ]
         self._slots_in: dict[int, list[tuple[int, int]]] = defaultdict(list)
         for slot, place in enumerate(program.slots):
             self._slots_in[place.allocation].append((slot, place.offset))
@@ -100,15 +104,14 @@ class Binder:
         except IndexError:
             buffers = self._new_buffers()
         executor, (memory, slots, _) = self._executor, buffers
+        for index, allocate in self._results_memory:
+            memory[index] = allocate()
         for allocation, number, form in self._arguments:
             data = form.bytes_of(_part(arguments[number], allocation))
             if allocation.is_written:
-                memory[allocation.index] = executor.allocate(allocation.size)
                 stream.copy_to_device(memory[allocation.index], data)
             else:
                 memory[allocation.index] = executor.upload(stream, data)
-        for allocation in self._outputs:
-            memory[allocation.index] = executor.allocate(allocation.size)
         for index in self._renewed:
             address = memory[index].address
             for slot, offset in self._slots_in[index]:

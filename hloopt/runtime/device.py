@@ -6,6 +6,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -155,6 +156,10 @@ class Executor(ABC):
             stats.peak_bytes_in_use = max(stats.peak_bytes_in_use, stats.bytes_in_use)
             stats.largest_allocation = max(stats.largest_allocation, size)
         return memory
+
+    def result_allocator(self, size: int) -> Callable[[], DeviceMemory]:
+        """A source of blocks for one result of a module, which asks for one in each call."""
+        return partial(self.allocate, size)
 
     def _release(self, memory: DeviceMemory) -> None:
         with self._counting:

@@ -6,6 +6,8 @@ import ctypes
 import platform
 import threading
 import time
+import weakref
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -19,6 +21,9 @@ from hloopt.runtime.device import DeviceDescription, DeviceMemory, Event, Execut
 from hloopt.runtime.threads import thread_pool
 
 _ALIGNMENT = 64
+_KEPT_RESULT_BYTES = range(1 << 16, 1 << 26)
+_KEPT_RESULTS = 2
+"""One call's result is often the next one's argument."""
 _Kernel = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 
 
@@ -129,6 +134,31 @@ def allocate_aligned(size: int) -> tuple[int, Array]:
     return address + skipped, block[skipped : skipped + size]
 
 
+class _ResultBlocks:
+    """The blocks of a result's last few values, each used again once no array views it.
+
+    The C library gives freed blocks of such sizes back to the system, and touching new pages takes
+    longer than most kernels.
+    """
+
+    def __init__(self, allocate: Callable[[], DeviceMemory]) -> None:
+        self._allocate, self._lock = allocate, threading.Lock()
+        self._blocks: deque[tuple[DeviceMemory, weakref.ref[Array]]] = deque(maxlen=_KEPT_RESULTS)
+
+    def take(self) -> DeviceMemory:
+        with self._lock:
+            for position, (block, user) in enumerate(self._blocks):  # noqa: B007
+                if user() is None:
+                    del self._blocks[position]
+                    break
+            else:
+                block = self._allocate()
+            # Since its own base is no array, every view of this one refers to it.
+            data = np.asarray(block.handle.data)
+            self._blocks.append((block, weakref.ref(data)))
+        return DeviceMemory(block.address, block.size, data)
+
+
 class HostExecutor(Executor):
     """The host as a device. A block's handle is its bytes as an array, so nothing is copied."""
 
@@ -141,6 +171,10 @@ class HostExecutor(Executor):
 
     def _free(self, memory: DeviceMemory) -> None:
         pass  # the array lives for as long as a result views it
+
+    def result_allocator(self, size: int) -> Callable[[], DeviceMemory]:
+        allocate = super().result_allocator(size)
+        return _ResultBlocks(allocate).take if size in _KEPT_RESULT_BYTES else allocate
 
     def create_stream(self) -> Stream:
         return ThreadStream()

@@ -91,6 +91,20 @@ def test_no_result_shares_memory_with_anything(platform):
     assert not any(np.shares_memory(*pair) for pair in pairs)
 
 
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x.T[1:].view(np.int32), memoryview])
+@pytest.mark.parametrize("layout", ["{1,0}", "{0,1}"])
+def test_a_results_memory_is_used_again_only_when_nothing_views_it(view, layout):
+    body = f"x = f32[] parameter(0)  y = f32[256,256]{layout} broadcast(x), dimensions={{}}"
+    run = hloopt.compile(hloopt.parse(f"ENTRY main {{ {body} }}"))
+    address = run(1.0).ctypes.data
+    held = view(second := run(2.0))
+    assert second.ctypes.data == address
+    del second
+    before = np.array(held)
+    assert [run(float(n))[0, 0] for n in range(3, 7)] == [3, 4, 5, 6]
+    assert np.array_equal(held, before)
+
+
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_several_threads_call_one_executable(platform):
     compiled(LAYER, platform)
