@@ -20,8 +20,8 @@ _CORE_BANDWIDTH, _CORE_CACHE = 10 * GIGA, 512 * KIB
 
 @dataclass(frozen=True)
 class Cpu(Machine):
-    """A CPU. `lanes` is the f32 elements of a vector, and `handover_seconds` the least work that
-    repays giving it to another thread."""
+    """A CPU. `lanes` is the f32 elements of a vector, and `handover_seconds` the time to pass
+    from one of its devices to another."""
 
     lanes: int = 8
     first_cache_bytes: int = 32 * KIB

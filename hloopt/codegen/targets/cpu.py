@@ -22,6 +22,8 @@ from hloopt.machine.cpu_dots import TILE_ROWS
 # A body with more arithmetic than this keeps the processor busy with fewer vectors at a time.
 _LIGHT_WORK = 12
 _HEAVY_WORK = 100
+# Only so many iterations repay the time to compile more vectors of a body with this much.
+_LONG_NEST, _MEDIUM_WORK = 1 << 21, 64
 _ITERATIONS_PER_TASK = 8
 _MOST_REPEATED = 1 / 16
 _ARM = "aarch64", "arm64"
@@ -154,7 +156,16 @@ class CpuTarget(Target):
 
     def _most_lanes(self, nest: Nest, width: int) -> int:
         work = math.inf if _goes_lane_by_lane(nest) else nest.dry_run.work
-        vectors = 4 if work <= _LIGHT_WORK else 2 if work <= _HEAVY_WORK else 1
+        is_long = (
+            math.prod(x.size for x in nest.loops) >= _LONG_NEST and not nest.dry_run.reductions
+        )
+        vectors = (
+            4
+            if work <= (_MEDIUM_WORK if is_long else _LIGHT_WORK)
+            else 2
+            if work <= _HEAVY_WORK
+            else 1
+        )
         return min(vectors * self.vector_bytes // width, 64)
 
     def _lanes(self, nest: Nest, width: int) -> int:
