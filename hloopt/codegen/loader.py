@@ -9,7 +9,7 @@ from hloopt.codegen.writer import Unit
 from hloopt.machine.cpu import usable_cores
 
 # In lines of IR. Each batch costs as much as 40 lines more, and the last one is waited for.
-_SMALLEST_BATCH, _LARGEST_BATCH = 50, 500
+_SMALLEST_BATCH, _LARGEST_BATCH = 30, 700
 _SECONDS_TO_END = 1e-4
 """A thread whose work is done needs the interpreter's lock for a moment, to end."""
 

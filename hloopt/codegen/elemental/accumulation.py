@@ -19,6 +19,7 @@ from hloopt.machine.cpu_dots import TILE_ROWS
 
 OpClass = type[Instruction]
 
+_IDEMPOTENT = ops.Maximum, ops.Minimum, ops.And, ops.Or
 _EXTREMES = ops.Maximum, ops.Minimum
 _COMMUTATIVE = ops.Add, ops.Multiply, *_EXTREMES, ops.And, ops.Or, ops.Xor
 
@@ -126,7 +127,9 @@ def _extreme_by_keys(
 def _reduce_in_team(
     e: Emitter, monoid: Monoid, initial: Element, nest: Nest, terms: Terms
 ) -> Element:
-    lanes = e.target.team_lanes(nest, e.width)
+    if monoid.operator in _IDEMPOTENT:
+        nest.allow_overlap()
+    lanes, used = e.target.team_lanes(nest, e.width), []
     widths = filter(None, (lanes, nest.loops[-1].size % lanes))  # a remainder has its own total
     totals = {width: Cell([monoid.neutral(e)], width) for width in widths}
     for is_own in e.target.sweep(e.function, nest, lanes):
@@ -134,7 +137,8 @@ def _reduce_in_team(
         if is_own is not None:
             term = term._replace(present=both(term.present, is_own))
         by_lane.set([monoid.take(e, by_lane.get()[0], term)])
-    total = e.target.merge([x.get()[0] for x in totals.values()], partial(monoid.combine, e))
+        used.append(by_lane)
+    total = e.target.merge([x.get()[0] for x in dict.fromkeys(used)], partial(monoid.combine, e))
     return monoid.combine(e, initial, total)
 
 
