@@ -7,9 +7,9 @@ a module runs, its workers spin for a moment between kernels; once it returns th
 import ctypes
 import os
 import sys
-import threading
 from contextlib import suppress
 from functools import cache
+from threading import Lock, Thread
 
 import numpy as np
 
@@ -182,8 +182,8 @@ class ThreadPool:
     """A worker for each core but the caller's. `share_tasks(kernel, buffers, tasks)` runs a kernel
     with them, and compiled loops find the same routine at `address`."""
 
-    _workers: list[threading.Thread] | None
-    _starting: threading.Lock
+    _workers: list[Thread] | None
+    _starting: Lock
     _callers_core: int
 
     def __init__(self, cores: int) -> None:
@@ -204,14 +204,17 @@ class ThreadPool:
             self._keep_off(core)
 
     def _start(self) -> None:
-        work = _Work(self._code.addresses["work"])
         with self._starting, suppress(RuntimeError):  # without workers, the caller does it all
             if self._workers is None:
                 self._workers = []
                 for seat in range(1, self._cores):
-                    worker = threading.Thread(None, work, "hloopt-worker", [seat], daemon=True)
+                    worker = Thread(None, self._work, "hloopt-worker", [seat], daemon=True)
                     worker.start()
                     self._workers.append(worker)
+
+    def _work(self, seat: int) -> None:
+        """It never returns, so its frame keeps the board and the code alive as Python exits."""
+        _Work(self._code.addresses["work"])(seat)
 
     def _keep_off(self, core: int) -> None:
         """Linux often wakes a thread on its waker's core, where it waits for milliseconds."""
@@ -227,7 +230,7 @@ class ThreadPool:
 
     def _reset(self) -> None:
         self._workers = None
-        self._board[:], self._callers_core, self._starting = 0, -1, threading.Lock()
+        self._board[:], self._callers_core, self._starting = 0, -1, Lock()
         for seat in range(self._cores):
             self._board[_SEATS + seat * _LINE + 1] = lock = _allocate_lock()
             _acquire_lock(lock, 1)
