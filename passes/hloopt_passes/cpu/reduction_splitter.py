@@ -14,7 +14,8 @@ reduction_splitter = RuleSet(
 
 _WIDE_ROW_BYTES = 512
 _FEWEST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE = 8, 256
-_BLOCKS_PER_CORE = 8
+_BLOCKS = 16
+"""Not a count for each core, or a sum would round differently from one machine to the next."""
 _ELEMENTS_AT_ONCE = 1 << 13
 _ENOUGH_ROWS = 8
 
@@ -105,7 +106,7 @@ def _rows_at_once(op: ops.Reduce, row: int) -> int:
     """For a kernel that combines one wide row after another, where the sum stays short enough to
     round well. That kernel fuses with no user, so a reduce that has one takes a second step."""
     rows = op.operands[0].shape.size // row
-    wanted = rows // (_BLOCKS_PER_CORE * current_cpu().cores)
+    wanted = rows // _BLOCKS
     if not (op.is_root or all(isinstance(user, ops.Reduce) for user in op.users)):
         wanted = min(wanted, op.operands[0].shape.size // op.shape.size // 4)
     return min(max(wanted, _FEWEST_ROWS_AT_ONCE), _MOST_ROWS_AT_ONCE)
