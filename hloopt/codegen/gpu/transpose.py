@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hloopt.codegen.gpu.emitter import GpuEmitter, Load
 from hloopt.codegen.gpu.target import size_of
 from hloopt.codegen.gpu.thread import SHARED_BYTES, Team, pieces
-from hloopt.codegen.index import Computed, Index, computed
+from hloopt.codegen.index import Axis, Index, computed
 from hloopt.codegen.loops import Loop, bind_flat
 from hloopt.codegen.targets import Grid
 from hloopt.ir import Shape
@@ -39,7 +39,7 @@ def find_transposition(
         for buffer, offset in dict.fromkeys(loads)
         if abs(loops[-1].step_in(offset) or 0) >= _SHORTEST_SIDE
         and buffer in e.inputs.values()
-        and not any(isinstance(leaf, Computed) for leaf in offset.leaves())
+        and all(isinstance(leaf, Axis) and leaf.loop in loops for leaf in offset.leaves())
     ]
     for loop in loops[:-1]:
         along = [load for load in skipping if loop.step_in(load[1]) in (1, -1)]

@@ -41,6 +41,8 @@ class Estimates:
         for user in op.users:
             self._kernels[user].pop(op, None)
             self._kernels[user].pop(user, None)
+            if user in self._works and len(self._works[user].reads) != len(user.operands):
+                self.forget(user)  # a fusion beside a new one loses its repeated operands
 
     def work(self, op: Instruction) -> Work:
         if op not in self._works:

@@ -48,7 +48,7 @@ def whole(shape: Shape) -> Fragments:
 def of_operands(op: Instruction, own: Fragments, free_axis: int | None) -> list[Fragments]:
     """Those of each operand of `op`. Only `free_axis` can be concatenated."""
     if op.is_elementwise or not op.operands:
-        return [own if x.shape.dims else () for x in op.operands]
+        return [relaid(own, op.shape, x.shape) if x.shape.dims else () for x in op.operands]
     if isinstance(op, ops.Bitcast | ops.Reshape):
         return [_rewrapped(op, own, op.operand.shape)]
     by_axis = _by_axis(op.shape, own)
@@ -71,10 +71,17 @@ def of_operands(op: Instruction, own: Fragments, free_axis: int | None) -> list[
     return [_flattened(op.operands[0].shape, by_axis)]
 
 
-def of_result(op: Instruction, given: Fragments) -> Fragments:
-    """Those of `op`, given those of the operand that comes from the dot."""
+def relaid(fragments: Fragments, source: Shape, target: Shape) -> Fragments:
+    """Those of the same array in another layout. Before layouts are final, any op may change it."""
+    if source.layout == target.layout or source.dims != target.dims:
+        return fragments
+    return _flattened(target, _by_axis(source, fragments))
+
+
+def of_result(op: Instruction, operand: Instruction, given: Fragments) -> Fragments:
+    """Those of `op`, given those of its operand that comes from the dot."""
     if op.is_elementwise:
-        return given
+        return relaid(given, operand.shape, op.shape)
     if isinstance(op, ops.Bitcast | ops.Reshape):
         return _rewrapped(op, given, op.shape)
     if not isinstance(op, ops.Copy | ops.Transpose):

@@ -9,7 +9,7 @@ from hloopt.ir import Instruction
 from hloopt_passes._common.axes import pick
 from hloopt_passes._common.dots import sides
 from hloopt_passes.triton import _fragments
-from hloopt_passes.triton._fragments import Fragments, UntileableError
+from hloopt_passes.triton._fragments import Fragments, UntileableError, relaid
 from hloopt_passes.triton._support import missing_elementwise, missing_type
 
 _MOST_INPUTS = 4
@@ -96,13 +96,15 @@ class _Growth:
             (user,) = last.op.users
             try:
                 _require_worth_writing(user, last.op)
-                fragments = _fragments.of_result(user, last.fragments)
+                fragments = _fragments.of_result(user, last.op, last.fragments)
                 self._note_splits([fragments])
             except UntileableError as error:
                 self.plan.reasons[user] = str(error)
                 return
             operands = [
-                last if x is last.op else self.toward_operands(x, fragments, math.inf)
+                last
+                if x is last.op
+                else self.toward_operands(x, relaid(fragments, user.shape, x.shape), math.inf)
                 for x in user.operands
             ]
             self.plan.chain.append(Node(user, fragments, operands))
@@ -131,7 +133,7 @@ class _Growth:
         for x in op.operands:
             if isinstance(x, ops.Broadcast) and _is_given(x.operand):
                 try:
-                    return bool(self._operand_fragments(x, own))
+                    return bool(self._operand_fragments(x, relaid(own, op.shape, x.shape)))
                 except UntileableError:
                     continue
         return False

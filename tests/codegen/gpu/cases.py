@@ -121,6 +121,12 @@ CASES = {
         "x = c64[33,20] parameter(0)  ROOT y = c64[20,33] transpose(x), dimensions={1,0}",
         "ld.shared",
     ),
+    "window of a transpose": Case(
+        """x = f32[4,17,18] parameter(0)  t = f32[18,4,17] transpose(x), dimensions={2,0,1}
+        z = f32[] constant(0)  ROOT w = f32[18,4,17] reduce-window(t, z),
+        window={size=1x4x1 pad=0_0x0_3x0_0}, to_apply=add""",
+        "ld.global",
+    ),
     "scatter sum": Case(_scatter("f32", "add"), "add.f32"),
     "complex scatter": Case(_scatter("c64", "add_c64"), "add.f32"),
     "integer scatter": Case(_scatter("s32", "add_s32"), "add.u32"),
