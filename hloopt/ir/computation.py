@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hloopt.ir.annotations import NO_ANNOTATIONS, Annotations
+from hloopt.ir.control_edges import hand_over_control_edges
 from hloopt.ir.declaration import ReadOnly, read_only
 from hloopt.ir.errors import ShapeError
 from hloopt.ir.instruction import Instruction, next_id
@@ -283,7 +284,7 @@ class Computation:
         self._rewire(users, old, new)
         if not old._users and not old.is_parameter:
             if old._control_predecessors or old._control_successors:
-                self._move_control_edges(old, new, users)
+                hand_over_control_edges(old, new, users)
             self.remove(old)
             self.remove_dead(old._operands)
         if why:
@@ -463,37 +464,7 @@ class Computation:
         Where `new` already runs on the other side of an edge, the edge passes to `old`'s
         neighbours instead, so that everything else keeps its order.
         """
-        self._move_control_edges(old, new, old.users)
-
-    def _move_control_edges(
-        self, old: Instruction, new: Instruction, readers: Iterable[Instruction]
-    ) -> None:
-        """`readers` read `old`, or did until `new` took its place."""
-        befores, afters = old._control_predecessors, old._control_successors
-        if not (befores or afters):
-            return
-        self.drop_control_edges(old)
-        # What runs before `old` needs none of `afters`, and none of `befores` needs what runs after
-        # it. So both searches end at its neighbours, rather than crossing the whole computation.
-        earlier, later = {*old._operands, *befores}, {*readers, *afters}
-
-        def needs(op: Instruction) -> Iterable[Instruction]:
-            return () if op in earlier else op._operands + op._control_predecessors
-
-        def waiters(op: Instruction) -> Iterable[Instruction]:
-            return () if op in later else (*op.users, *op._control_successors)
-
-        needed_by_new = set(reachable([new], needs)) if afters else set()
-        waiting_for_new = set(reachable([new], waiters)) if befores else set()
-        for after in afters:
-            if after not in needed_by_new:
-                self.add_control_edge(new, after)
-        for before in befores:
-            if not new.is_parameter and before not in waiting_for_new:
-                self.add_control_edge(before, new)
-            else:
-                for after in afters:
-                    self.add_control_edge(before, after)
+        hand_over_control_edges(old, new, old.users)
 
     def fired(self, why: str, op: Instruction, replacement: Instruction | None = None) -> None:
         """End a rewrite called `why` that concerned `op`. An empty name does nothing."""
