@@ -71,8 +71,9 @@ def load(lowered: Module, seed: int) -> Executable:
 
 def _routines(called: Container[str]) -> dict[str, int]:
     """The addresses of hloopt's own routines, each compiled when it is first needed."""
+    routine = matmul.Routine(called)
     addresses = {SHARE_TASKS: thread_pool().address} if SHARE_TASKS in called else {}
-    return addresses | matmul.addresses_of(called)
+    return addresses | routine.addresses()
 
 
 def _launched(thunks: Sequence[Thunk]) -> Iterator[str]:

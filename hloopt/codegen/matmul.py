@@ -75,19 +75,26 @@ def write_call(function: Function, type: str, arguments: Arguments) -> None:
     function.statement(function.call_text(_symbol("matmul", type), "void", *flat))
 
 
-def addresses_of(called: Container[str]) -> dict[str, int]:
-    """Those of the routine's functions among `called`. Each is compiled when first asked for."""
-    parts = {_symbol(part, type): (part, type) for part in _PARTS for type in (FLOAT, DOUBLE)}
-    wanted = [symbol for symbol in parts if symbol in called]
-    if missing := [symbol for symbol in wanted if symbol not in _loaded]:
-        loader = Loader(CpuTarget.host(), unit := Unit())
-        for symbol in missing:
+class Routine:
+    """The routine's functions among `called`. Other cores start on those not yet loaded."""
+
+    def __init__(self, called: Container[str]) -> None:
+        parts = {_symbol(part, type): (part, type) for part in _PARTS for type in (FLOAT, DOUBLE)}
+        self._wanted = [symbol for symbol in parts if symbol in called]
+        self._missing = [symbol for symbol in self._wanted if symbol not in _loaded]
+        self._loader = Loader(CpuTarget.host(), unit := Unit())
+        for symbol in self._missing:
             _define(unit, *parts[symbol])
-            loader.add(symbol)
-        library = loader.finish(missing)
-        for symbol in missing:
-            _loaded.setdefault(symbol, library)  # another thread's may be in use by now
-    return {symbol: _loaded[symbol].addresses[symbol] for symbol in wanted}
+            self._loader.add(symbol)
+            if symbol == self._missing[0]:  # the longest
+                self._loader.hand_over_all()
+
+    def addresses(self) -> dict[str, int]:
+        if self._missing:
+            library = self._loader.finish(self._missing)
+            for symbol in self._missing:
+                _loaded.setdefault(symbol, library)  # another thread's may be in use by now
+        return {symbol: _loaded[symbol].addresses[symbol] for symbol in self._wanted}
 
 
 def _symbol(part: str, type: str) -> str:

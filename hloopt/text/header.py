@@ -3,7 +3,6 @@
 import dataclasses
 import re
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 from hloopt.ir import Alias, Donor, Module, ModuleConfig, Signature
@@ -21,6 +20,7 @@ _NO_NAME = re.compile(r"[ \t]*+(?:,|\n\s*+(?:ENTRY\s|FileNames\s|(?:\S++ ++)?[({
 _LAST_COMMA = re.compile(r"[ \t]*+\n(?!\s*+(?://|[\w-]++\s*+=))")
 _ROW_ID = re.compile(r"[0-9]{1,18}(?![\w.])")
 _PLAIN_ALIAS = re.compile(r"\{([0-9]{1,9})\}: \(([0-9]{1,9}), \{\}, (may|must)-alias\)")
+_PLAIN_RECORD = re.compile(r"\{((?:[a-z_]++=[0-9]{1,9}+ ?+)++)\}")
 _PRINTED_FIRST = ("alias_passthrough_params",)
 _CARRIED = (*_PRINTED_FIRST, "origin_recovery_table", "debug_attributes")
 
@@ -125,14 +125,12 @@ def module_line(module: Module) -> str:
     return ", ".join(parts)
 
 
-@cache
-def _plain_record(names: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("{" + " ".join(f"{name}=([0-9]{{1,9}})" for name in names) + "}")
-
-
 def _read_record(cursor: Cursor, names: tuple[str, ...]) -> list[int]:
-    if plain := cursor.match(_plain_record(names)):
-        return list(map(int, plain.groups()))
+    if plain := _PLAIN_RECORD.match(cursor.text, cursor.skip()):
+        words = plain[1].replace("=", " ").split()
+        if tuple(words[::2]) == names:
+            cursor.pos = plain.end()
+            return list(map(int, words[1::2]))
     cursor.expect("{")
     fields = dict.fromkeys(names, 0)
     while not cursor.accept("}"):
