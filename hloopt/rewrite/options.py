@@ -6,7 +6,7 @@ import re
 import types
 import typing
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from hloopt.ir import ElementType, HloError
@@ -67,7 +67,8 @@ def option_names(function: Callable[..., Any]) -> tuple[str, ...]:
     return tuple(getattr(function, "__kwdefaults__", None) or ())
 
 
-def options_of(function: Callable[..., Any]) -> dict[str, Option]:
+@lru_cache(maxsize=1024)
+def options_of(function: Callable[..., Any]) -> Mapping[str, Option]:
     """Its keyword-only parameters that have a default, typed by annotation or by that default."""
     if not (names := option_names(function)):
         return {}

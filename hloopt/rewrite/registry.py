@@ -97,7 +97,7 @@ class _ModulePass(Pass):
         self._function = function
 
     def _own_options(self) -> dict[str, Option]:
-        return options_of(self._function)
+        return dict(options_of(self._function))
 
     def run(self, module: Module, options: Mapping[str, Any]) -> None:
         try:

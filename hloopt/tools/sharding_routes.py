@@ -11,7 +11,7 @@ from hloopt.ir import HloError, Instruction, Module, Sharding, source_info
 from hloopt.tools.arguments import sharding_text
 from hloopt.tools.collectives.shardings import PROPAGATION_PASSES
 from hloopt.tools.origins import Origin
-from hloopt.trace import Trace
+from hloopt.trace import Stage, Trace
 from hloopt.trace.descent import collectives_in
 
 # In a cause, as `label_of` writes them. A path is known only by the words that follow it.
@@ -84,7 +84,10 @@ def routes_of(
     trace: Trace, position: int, op: Instruction, origins: Iterable[Origin]
 ) -> list[Route]:
     """One to each annotation behind its sharding, or behind those that called for a collective."""
-    if not (module := _after_propagation(trace, position)):
+    origins, stages = list(origins), trace[: position + 1]
+    stage = next((x for x in reversed(stages) if x.name in PROPAGATION_PASSES), None)
+    has_lead = op.annotations.sharding or recorded_causes(op) or any(x.made_for for x in origins)
+    if not (stage or has_lead) or not (module := _unpartitioned(stage or stages[-1])):
         return []
     by_name = {each.name: each for each in module.instructions()}
     arguments = {label_of(each): each.name for each in module.entry.parameters}
@@ -101,9 +104,7 @@ def routes_of(
     return list(by_annotation.values())
 
 
-def _after_propagation(trace: Trace, position: int) -> Module | None:
-    stages = trace[: position + 1]
-    stage = next((x for x in reversed(stages) if x.name in PROPAGATION_PASSES), stages[-1])
+def _unpartitioned(stage: Stage) -> Module | None:
     with suppress(HloError):
         if not partitioning_of(module := stage.contents.module):
             return module

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import hloopt
-from hloopt.tools.collectives.shardings import _stated_sharding
+from hloopt.tools.collectives.shardings import GivenShardings
 
 
 def at(line, primitive):
@@ -251,4 +251,5 @@ def test_the_element_of_a_tuple_has_its_part_of_the_tuples_sharding():
       t = (f32[8], f32[8]) parameter(0), sharding={{replicated}, {devices=[2]<=[2]}}
       ROOT y = f32[8] negate(t#1)
     }""")
-    assert _stated_sharding(module.entry.root.operand).tiles == (2,)
+    given = GivenShardings(hloopt.run_passes(module, ""), 0, None)
+    assert given._stated_sharding(module.entry.root.operand).tiles == (2,)

@@ -4,6 +4,10 @@ import json
 
 import pytest
 
+import hloopt
+from hloopt.tools.sharding_routes import routes_of
+from hloopt.trace import Contents, Stage, Trace
+
 FORM = """\
 HloModule m
 ENTRY main {{
@@ -59,3 +63,9 @@ def test_diff_tells_where_two_compilations_part(cli, dump):
     out = cli("diff", "a", "b").out
     assert "they first differ at A's stage 2, second, and B's stage 2, third" in out
     assert "// m.py:4" in out
+
+
+def test_an_unsharded_instruction_has_no_routes_without_its_stage_being_loaded():
+    module = hloopt.parse("ENTRY main { x = f32[2] parameter(0)  y = negate(x)  z = abs(y) }")
+    unloadable = Stage("dce", Contents(lambda: pytest.fail("it was loaded"), lambda: 3))
+    assert routes_of(Trace((unloadable,)), 0, module.find("y"), []) == []

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 
 from hloopt import ops
 from hloopt.analysis import label_of, partitioning_of
@@ -27,6 +27,7 @@ class GivenShardings:
 
     def __init__(self, trace: Trace, position: int, mesh: Mesh | None) -> None:
         self._stages, self._mesh = trace[: position + 1], mesh
+        self._partitioning_of = cache(partitioning_of)  # it reads every parameter
         self.was_missed = False
         """Whether that stage was wanted, and a dump lacks it."""
 
@@ -37,7 +38,7 @@ class GivenShardings:
     def of_reduced(self, served: SourceInfo, span: Span, partial: Shape) -> str:
         """The operands of the op that leaves results of the shape `partial` along the span."""
         found = [op for op in self._counterparts(served) if self._reduces_along(op, span)]
-        found = [op for op in found if _has_shards_like(op, partial)] or found
+        found = [op for op in found if self._has_shards_like(op, partial)] or found
         texts = {
             " and ".join(self._text(each) for each in op.operands if each.shape.rank)
             for op in found
@@ -50,7 +51,7 @@ class GivenShardings:
             (self._text(operand), self._text(op) if self._sharding(op) else "")
             for op in self._counterparts(served)
             for operand in op.operands
-            if self._is_split(operand, span) and _has_shards_like(operand, shard)
+            if self._is_split(operand, span) and self._has_shards_like(operand, shard)
         }
         if len({operand for operand, _ in pairs}) != 1:
             return ""
@@ -82,7 +83,7 @@ class GivenShardings:
     def _sharding(self, op: Instruction) -> Sharding | None:
         sharding = None
         with suppress(HloError):
-            sharding = _stated_sharding(op) if op.shape.is_array else None
+            sharding = self._stated_sharding(op) if op.shape.is_array else None
             if sharding and self._mesh:
                 return sharding.on_mesh(self._mesh) or sharding
         return sharding
@@ -111,29 +112,31 @@ class GivenShardings:
         for op in self._module.instructions():
             if op.metadata and op.operands:
                 with suppress(HloError):
-                    arrays = [(x.shape, _stated_sharding(x)) for x in (op, *op.operands)]
+                    arrays = [(x.shape, self._stated_sharding(x)) for x in (op, *op.operands)]
                     found[_identity(sources.of(op))].setdefault((type(op), *arrays), op)
         return found
 
+    def _stated_sharding(self, op: Instruction) -> Sharding | None:
+        """Newer XLA prints none on a tuple's element, nor on a partitioned module's parameter."""
+        if op.annotations.sharding:
+            return op.annotations.sharding
+        if isinstance(op, ops.GetTupleElement) and (whole := self._stated_sharding(op.operand)):
+            return whole.at(op.operand.shape, (op.index,))
+        if isinstance(op, ops.Parameter) and op.parent.is_entry:
+            stated = self._partitioning_of(op.parent.module)
+            return stated.parameters[op.number].sharding if stated and stated.is_recorded else None
+        return None
 
-def _stated_sharding(op: Instruction) -> Sharding | None:
-    """Newer XLA prints none on a tuple's element, nor on a partitioned module's parameter."""
-    if op.annotations.sharding:
-        return op.annotations.sharding
-    if isinstance(op, ops.GetTupleElement) and (whole := _stated_sharding(op.operand)):
-        return whole.at(op.operand.shape, (op.index,))
-    if isinstance(op, ops.Parameter) and op.parent.is_entry:
-        stated = partitioning_of(op.parent.module)
-        return stated.parameters[op.number].sharding if stated and stated.is_recorded else None
-    return None
+    def _has_shards_like(self, whole: Instruction, shard: Shape) -> bool:
+        with suppress(HloError):
+            if (
+                (sharding := self._stated_sharding(whole))
+                and whole.shape.is_array
+                and shard.is_array
+            ):
+                return sharding.shard_shape(whole.shape).size == shard.size
+        return False
 
 
 def _identity(info: SourceInfo) -> Hashable:
     return info.frame, info.scope, info.phase, primitive_of(info.op_name)
-
-
-def _has_shards_like(whole: Instruction, shard: Shape) -> bool:
-    with suppress(HloError):
-        if (sharding := _stated_sharding(whole)) and whole.shape.is_array and shard.is_array:
-            return sharding.shard_shape(whole.shape).size == shard.size
-    return False

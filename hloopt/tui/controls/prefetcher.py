@@ -4,6 +4,7 @@ import gc
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from weakref import WeakSet
 
 from hloopt.ir import HloError
 from hloopt.trace import Stage, Trace
@@ -22,6 +23,7 @@ class Prefetcher:
         self._awaited = lanes.drawing, lanes.running
         self._fetching, self._warming = lanes.add(), lanes.add()
         self._last_input = 0.0
+        self._hidden: WeakSet[Stage] = WeakSet()
 
     def note_input(self) -> None:
         self._last_input = time.monotonic()
@@ -88,7 +90,10 @@ class Prefetcher:
 
     def _hide_from_collector(self, stage: Stage) -> None:
         """Python's collector takes seconds to walk many large stages. A dump's are not hidden:
-        their modules come and go, and only the collector can free one."""
-        if stage.changed and self._library.holds(stage) and stage.instruction_count > LARGE:
+        their modules come and go, and only the collector can free one. Nor is any hidden twice,
+        which would hide for good whatever the user's step there has in use."""
+        is_large = stage.changed and self._library.holds(stage) and stage.instruction_count > LARGE
+        if is_large and stage not in self._hidden:
+            self._hidden.add(stage)
             gc.collect()
             gc.freeze()

@@ -32,6 +32,7 @@ class Facts(NamedTuple):
     source_text: str
     story: Story | None = None
     uncounted: tuple[str, ...] = ()
+    routes: tuple[str, ...] = ()
 
 
 def facts_about(
@@ -50,7 +51,8 @@ def facts_about(
     neighbours = listing.operands(op), listing.users(op)
     home = listing.block_of(op).record.name
     text = code_at(source.frame)
-    return Facts(op, position, work, *neighbours, home, source, text, story, left_out)
+    routes = tuple(map(str, story.routes)) if story else ()  # too slow to find while drawing
+    return Facts(op, position, work, *neighbours, home, source, text, story, left_out, routes)
 
 
 def next_touch(lineage: Lineage, anchor: Anchor, position: int, direction: int) -> Step | None:

@@ -120,7 +120,7 @@ def instruction_entries(facts: Facts, trace: Trace, position: int) -> Iterator[E
             made_for = f" for a {origin.made_for_opcode}" if origin.made_for else ""
             yield "began as", _text(f"%{origin.name}, by {origin.created_by}{made_for}")
         yield from (("cause", _text(cause)) for cause in story.causes)
-        yield from (("sharding", _text(str(route))) for route in story.routes)
+        yield from (("sharding", _text(route)) for route in facts.routes)
         caveats = dict.fromkeys(step.event.caveat for step in story.steps if step.event.caveat)
         yield from (("caveat", _text(caveat, palette.NOTABLE)) for caveat in caveats)
     else:
