@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     producer = estimator_from(arguments, arguments.source)
     if arguments.profile:
         producer = producer.with_source(producer.source.beside(arguments.profile))
-    trace = producer.trace()
+    trace = next(producer.results())
     module = trace[producer.position_in(trace)].module
     costs = costs_of(module, producer.machine_for(trace), producer.measurement(module))
     report = top_report(costs, arguments.by, arguments.depth)
