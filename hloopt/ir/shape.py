@@ -164,7 +164,7 @@ class Shape:
         self.is_dynamic = bool(dynamic) or True in [element.is_dynamic for element in elements]
         self.is_tuple = element_type is ElementType.TUPLE
         self.rank, self.size = len(dims), math.prod(dims)
-        self.text = self._format(layouts=True)
+        self.text = self._format()
         self._plain = None
         return self
 
@@ -182,17 +182,21 @@ class Shape:
     @property
     def text_without_layout(self) -> str:
         """Its text without layouts, such as `f32[2,3]`."""
-        return self._format(layouts=False) if self.elements else self.text.partition("{")[0]
+        if self.elements:
+            return self._enclosing(part.text_without_layout for part in self.elements)
+        return self.text.partition("{")[0]
 
-    def _format(self, layouts: bool) -> str:
+    def _enclosing(self, parts: Iterable[str]) -> str:
+        return f"{'' if self.is_tuple else 'b'}({join_with_indices(parts)})"
+
+    def _format(self) -> str:
         if self.is_tuple or self.elements:
-            parts = (part.text if layouts else part.text_without_layout for part in self.elements)
-            return f"{'' if self.is_tuple else 'b'}({join_with_indices(parts)})"
+            return self._enclosing(part.text for part in self.elements)
         sizes = list(map(str, self.dims))
         for axis, is_dynamic in enumerate(self.dynamic):
             if is_dynamic:
                 sizes[axis] = "?" if self.dims[axis] == UNBOUNDED else f"<={sizes[axis]}"
-        layout = _layout_text(self.layout) if layouts and (sizes or self.layout.details) else ""
+        layout = _layout_text(self.layout) if sizes or self.layout.details else ""
         return f"{self.element_type.text}[{','.join(sizes)}]{layout}"
 
     @property

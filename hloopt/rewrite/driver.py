@@ -4,7 +4,6 @@ import heapq
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from operator import attrgetter
 
 from hloopt.ir import NO_ANNOTATIONS, Computation, HloError, Instruction, Module, ShapeError
 from hloopt.ir.journal import Change, Firing
@@ -20,7 +19,6 @@ from hloopt.rewrite.rule_index import BoundRule, RuleIndex
 # A computation's budget of firings. Real modules use about one for every instruction.
 _BASE_BUDGET = 2000
 _BUDGET_PER_INSTRUCTION = 25
-_CALLERS = attrgetter("callers")
 
 
 class _Worklist:
@@ -102,7 +100,7 @@ class Driver:
             if self._revisit:
                 rewired.update(neighbours)
                 work.push(builder.created + neighbours)
-                self._computations += filter(_CALLERS, builder.created_computations)
+                self._computations += [x for x in builder.created_computations if x.callers]
             builder = Builder(computation)
 
     def _try_rules(

@@ -176,8 +176,19 @@ class _Run:
         if changes:
             invalid = self._take_contents(call, changes, authors)
             error = error or invalid
-        did = bool(changes), str(call), seconds, changes, firings, tuple(context.notes), error
-        return Stage(call.name, self.contents, path, *did, machine=context.machine)
+        return Stage(
+            call.name,
+            self.contents,
+            path,
+            changed=bool(changes),
+            call=str(call),
+            seconds=seconds,
+            changes=changes,
+            firings=firings,
+            notes=tuple(context.notes),
+            error=error,
+            machine=context.machine,
+        )
 
     def _take_contents(
         self, call: PassCall, changes: Sequence[Change], authors: Authors

@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from hloopt import ops
-from hloopt.analysis import label_of, partitioning_of, sharding_sources
-from hloopt.ir import HloError, Instruction, Module, Sharding, source_info
+from hloopt.analysis import label_of, sharding_sources
+from hloopt.ir import Instruction, Sharding, source_info
 from hloopt.tools.arguments import sharding_text
-from hloopt.tools.collectives.shardings import PROPAGATION_PASSES
+from hloopt.tools.collectives.shardings import last_propagation, unpartitioned_module
 from hloopt.tools.origins import Origin
-from hloopt.trace import Stage, Trace
+from hloopt.trace import Trace
 from hloopt.trace.descent import collectives_in
 
 # In a cause, as `label_of` writes them. A path is known only by the words that follow it.
@@ -85,13 +84,13 @@ def routes_of(
 ) -> list[Route]:
     """One to each annotation behind its sharding, or behind those that called for a collective."""
     origins, stages = list(origins), trace[: position + 1]
-    stage = next((x for x in reversed(stages) if x.name in PROPAGATION_PASSES), None)
-    has_lead = op.annotations.sharding or recorded_causes(op) or any(x.made_for for x in origins)
-    if not (stage or has_lead) or not (module := _unpartitioned(stage or stages[-1])):
+    stage, causes = last_propagation(stages), recorded_causes(op)
+    has_lead = op.annotations.sharding or causes or any(x.made_for for x in origins)
+    if not (stage or has_lead) or not (module := unpartitioned_module(stage or stages[-1])):
         return []
     by_name = {each.name: each for each in module.instructions()}
     arguments = {label_of(each): each.name for each in module.entry.parameters}
-    labels = (label for cause in recorded_causes(op) for label in _LABEL.findall(cause))
+    labels = (label for cause in causes for label in _LABEL.findall(cause))
     named = [arguments.get(x, x[1:]) for x in labels if x in arguments or x.startswith("%")]
     served = [by_name[name] for origin in origins for name in origin.made_for if name in by_name]
     if not named:  # partial results, which the operands' shardings bring about
@@ -102,13 +101,6 @@ def routes_of(
         for route in _routes(array, by_name):
             by_annotation.setdefault(route.path[-1].name, route)
     return list(by_annotation.values())
-
-
-def _unpartitioned(stage: Stage) -> Module | None:
-    with suppress(HloError):
-        if not partitioning_of(module := stage.contents.module):
-            return module
-    return None
 
 
 def _arrays(op: Instruction) -> list[_Array]:

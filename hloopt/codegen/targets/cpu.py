@@ -159,13 +159,10 @@ class CpuTarget(Target):
         is_long = (
             math.prod(x.size for x in nest.loops) >= _LONG_NEST and not nest.dry_run.reductions
         )
-        vectors = (
-            4
-            if work <= (_MEDIUM_WORK if is_long else _LIGHT_WORK)
-            else 2
-            if work <= _HEAVY_WORK
-            else 1
-        )
+        if work <= (_MEDIUM_WORK if is_long else _LIGHT_WORK):
+            vectors = 4
+        else:
+            vectors = 2 if work <= _HEAVY_WORK else 1
         return min(vectors * self.vector_bytes // width, 64)
 
     def _lanes(self, nest: Nest, width: int) -> int:

@@ -12,7 +12,7 @@ class IncrementalVerifier:
 
     def __init__(self, module: Module) -> None:
         walk = Walk(module)
-        walk.check(list(module._computations), lambda computation: computation._instructions)
+        walk.check(list(module._computations))
         self._placed = walk.placed
 
     def check(self, module: Module, changes: Sequence[Change]) -> None:

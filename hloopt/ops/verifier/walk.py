@@ -28,7 +28,7 @@ def verify(
     """
     known = module._computations
     chosen = list(known) if computations is None else [c for c in computations if c in known]
-    Walk(module, strict).check(chosen, lambda computation: computation._instructions)
+    Walk(module, strict).check(chosen)
 
 
 @lru_cache(maxsize=4)
@@ -38,6 +38,10 @@ def _valid_forms(replicas: int, partitions: int, strict: bool) -> dict[Hashable,
     A form is all that a shape rule reads; those of collectives read the device counts too.
     """
     return {}
+
+
+def _all_instructions(computation: Computation) -> Iterable[Instruction]:
+    return computation._instructions
 
 
 class Walk:
@@ -56,7 +60,7 @@ class Walk:
     def check(
         self,
         computations: Sequence[Computation],
-        suspects_in: Callable[[Computation], Iterable[Instruction]],
+        suspects_in: Callable[[Computation], Iterable[Instruction]] = _all_instructions,
     ) -> None:
         calls.check_nesting(computations)
         for computation in computations:

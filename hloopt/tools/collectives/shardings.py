@@ -2,21 +2,33 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 
 from hloopt import ops
-from hloopt.analysis import label_of, partitioning_of
+from hloopt.analysis import is_partitioned, label_of, partitioning_of
 from hloopt.ir import HloError, Instruction, Mesh, Module, Shape, Sharding, SourceInfo, SourceMap
 from hloopt.ir.op_names import primitive_of
 from hloopt.tools.arguments import sharding_text
 from hloopt.tools.collective_sources import REDUCERS
 from hloopt.tools.collectives.axes import Span
-from hloopt.trace import Trace
+from hloopt.trace import Stage, Trace
 
 PROPAGATION_PASSES = "shardy-xla", "sharding-propagation"
 _MOST_COUNTERPARTS = 64
+
+
+def last_propagation(stages: Sequence[Stage]) -> Stage | None:
+    return next((x for x in reversed(stages) if x.name in PROPAGATION_PASSES), None)
+
+
+def unpartitioned_module(stage: Stage) -> Module | None:
+    """None if it has been through a partitioner, or cannot be read."""
+    with suppress(HloError):
+        if not is_partitioned(module := stage.contents.module):
+            return module
+    return None
 
 
 class GivenShardings:
@@ -97,11 +109,8 @@ class GivenShardings:
 
     @cached_property
     def _module(self) -> Module | None:
-        stage = next((x for x in reversed(self._stages) if x.name in PROPAGATION_PASSES), None)
-        with suppress(HloError):
-            if stage and not partitioning_of(module := stage.contents.module):
-                return module
-        return None
+        stage = last_propagation(self._stages)
+        return unpartitioned_module(stage) if stage else None
 
     @cached_property
     def _by_source(self) -> dict[Hashable, dict[Hashable, Instruction]]:
